@@ -1,0 +1,1 @@
+"""Tells a maintenance team which part of a hydraulic machine is failing."""

@@ -1,0 +1,3 @@
+from edge_monitor.cli import main
+
+raise SystemExit(main())

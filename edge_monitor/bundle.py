@@ -1,0 +1,89 @@
+"""The model bundle: one zip file with a machine description, a network and how it was made."""
+
+import hashlib
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from edge_monitor.builtin import locate
+from edge_monitor.errors import UserError
+from edge_monitor.machine import Machine
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+SCRIPT = "network.torchscript"
+WEIGHTS = "weights.safetensors"
+
+
+class Input(msgspec.Struct, frozen=True):
+    """One sensor as the network takes it: `points` per window, scaled as in training."""
+
+    sensor: str
+    points: int
+    mean: float
+    std: float
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    machine: Machine
+    architecture: str
+    inputs: list[Input]  # fastest first, in the order of the network's input
+    simulated: bool
+    training: dict[str, Any]  # a record for people to read; no code depends on it
+    sha256: dict[str, str] = {}
+
+
+class Bundle(NamedTuple):
+    manifest: Manifest
+    script: bytes
+    weights: bytes
+
+    @property
+    def name(self) -> str:
+        """The machine's name and a digest that tells one training from another."""
+        return f"{self.manifest.machine.name}@{_digest(self.weights)[:8]}"
+
+
+def write_bundle(bundle: Bundle, path: Path) -> None:
+    files = {SCRIPT: bundle.script, WEIGHTS: bundle.weights}
+    digests = {name: _digest(data) for name, data in files.items()}
+    manifest = msgspec.structs.replace(bundle.manifest, sha256=digests)
+    files[MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest))
+    # Renamed into place, so that a daemon never meets half a bundle.
+    draft = path.with_name(f"{path.name}.part")
+    with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    draft.replace(path)
+
+
+def read_bundle(name_or_path: str) -> Bundle:
+    path = locate(name_or_path, ".bundle")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            text = archive.read(MANIFEST)
+            if (version := msgspec.json.decode(text, type=dict)["format"]) != FORMAT:
+                raise UserError(
+                    f"{path} has bundle format {version} and this release reads format {FORMAT}; "
+                    "upgrade Edge Monitor"
+                )
+            manifest = msgspec.json.decode(text, type=Manifest)
+            files = {name: archive.read(name) for name in (SCRIPT, WEIGHTS)}
+    except OSError as error:
+        raise UserError(f"cannot read the bundle {path}: {error.strerror}") from None
+    except (zipfile.BadZipFile, zlib.error, KeyError, msgspec.DecodeError) as error:
+        raise UserError(
+            f"{path} is not a whole model bundle ({error}); `edge-monitor train` writes one"
+        ) from None
+    for name, data in files.items():
+        if _digest(data) != manifest.sha256.get(name):
+            raise UserError(f"{path}: {name} does not match its checksum; copy the bundle again")
+    return Bundle(manifest, files[SCRIPT], files[WEIGHTS])
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

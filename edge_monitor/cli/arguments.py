@@ -1,0 +1,108 @@
+"""Arguments that several commands share."""
+
+import math
+import re
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import get_args
+
+from edge_monitor.config import Device
+
+
+def add_config(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--config",
+        type=Path,
+        default=Path("monitor.toml"),
+        metavar="FILE",
+        help="the daemon's configuration (default: monitor.toml)",
+    )
+
+
+def add_recording(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "recording", type=Path, metavar="RECORDING", help="a folder or zip file in the UCI layout"
+    )
+    parser.add_argument(
+        "--cycles",
+        type=cycle_range,
+        default=slice(0, None),
+        metavar="A:B",
+        help="only these cycles, counted from zero, B excluded",
+    )
+
+
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", choices=get_args(Device), default="auto", help="default: CUDA if present"
+    )
+
+
+def add_start(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--start",
+        type=moment,
+        default=default,
+        metavar="TIME",
+        help=f"when the first cycle starts, in RFC 3339 or epoch seconds (default: {default})",
+    )
+
+
+def add_speed(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--speed",
+        type=lambda text: math.inf if text == "max" else number(0.001, 1e9)(text),
+        default=1.0,
+        metavar="N|max",
+        help="times faster than real time (default: 1)",
+    )
+
+
+def add_seed(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--seed", type=whole(0, 2**32 - 1), default=0, metavar="N", help="default: 0"
+    )
+
+
+def cycle_range(text: str) -> slice:
+    if match := re.fullmatch(r"(\d*):(\d*)", text):
+        first, stop = int(match[1] or 0), int(match[2]) if match[2] else None
+        if stop is None or stop > first:
+            return slice(first, stop)
+    raise ArgumentTypeError(f"{text!r} is not a range such as 0:10, with B above A")
+
+
+def moment(text: str) -> float | None:
+    """Epoch seconds, or None for `now`, which is only known once the first sample is sent."""
+    if text == "now":
+        return None
+    try:
+        when = datetime.fromisoformat(text.upper()) if "-" in text else None
+        epoch = when.timestamp() if when else float(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a time such as 2026-01-01T00:00Z") from None
+    if when and not when.tzinfo:
+        raise ArgumentTypeError(f"{text!r} has no time zone; write it like 2026-01-01T00:00Z")
+    if not 0 <= epoch < 1e10:
+        raise ArgumentTypeError(f"{text!r} is not between 1970 and 2286")
+    return epoch
+
+
+def number(least: float, most: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        if not re.fullmatch(r"\d*\.?\d+", text) or not least <= float(text) <= most:
+            raise ArgumentTypeError(f"{text!r} is not a number from {least:g} to {most:g}")
+        return float(text)
+
+    return parse
+
+
+def whole(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
+        return int(text)
+
+    return parse

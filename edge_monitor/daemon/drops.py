@@ -1,0 +1,56 @@
+"""Counts the messages that were left out, and logs them without flooding the journal."""
+
+from collections import Counter
+
+import structlog
+
+log = structlog.get_logger()
+
+QUIET_SECONDS = 30.0
+MOST_LINES = 20  # per quiet period
+MOST_TOPICS = 10_000  # counted one by one; anyone can invent more
+
+CAUSES = {
+    "late": "it came after its window had closed, or later than `lateness` allows",
+    "stray": "its time is far from that of the other sensors",
+}
+
+
+class Drops:
+    def __init__(self) -> None:
+        self.counts: Counter[tuple[str, str]] = Counter()  # by topic and reason
+        self._logged: set[tuple[str, str]] = set()
+        self._unlogged = 0
+        self._next_period = 0.0
+
+    def add(self, topic: str, reason: str, cause: str = "") -> None:
+        key = (topic[:300], reason)
+        if key not in self.counts and len(self.counts) >= MOST_TOPICS:
+            key = ("other topics", reason)
+        self.counts[key] += 1
+        if reason == "duplicate":
+            return  # ordinary under QoS 1
+        if key in self._logged or len(self._logged) >= MOST_LINES:
+            self._unlogged += 1
+            return
+        self._logged.add(key)
+        log.warning(
+            "message dropped",
+            topic=key[0],
+            reason=reason,
+            cause=(cause or CAUSES[reason])[:300],
+            count=self.counts[key],
+        )
+
+    def tick(self, now: float) -> None:
+        if now >= self._next_period:
+            if self._unlogged:
+                log.warning("more messages dropped", count=self._unlogged, totals=self.totals())
+            self._logged.clear()
+            self._unlogged, self._next_period = 0, now + QUIET_SECONDS
+
+    def totals(self) -> dict[str, int]:
+        totals: Counter[str] = Counter()
+        for (_, reason), count in self.counts.items():
+            totals[reason] += count
+        return dict(totals)

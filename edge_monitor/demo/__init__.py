@@ -1,0 +1,1 @@
+"""A broker, the daemon and simulated machines, all on this computer."""

@@ -1,0 +1,29 @@
+"""Diagnoses a recording with the daemon's own aligner and model, and no broker."""
+
+from collections.abc import Iterator
+
+from edge_monitor.config import Asset
+from edge_monitor.inference.model import BATCH, Model
+from edge_monitor.messages import Diagnosis
+from edge_monitor.recordings.recording import Recording
+from edge_monitor.windows.aligner import Aligner, Window
+
+
+def diagnose_recording(
+    recording: Recording, model: Model, settings: Asset, asset: str, start: float
+) -> Iterator[Diagnosis]:
+    due: list[tuple[str, Window]] = []
+    aligner = Aligner(
+        model.manifest, settings, lambda window: due.append((asset, window)), lambda *_: None
+    )
+    for cycle in range(len(recording)):
+        t = start + cycle * recording.seconds
+        aligner.mark(t)
+        for number, sensor in enumerate(aligner.sensors):
+            block = recording.streams[sensor][cycle].astype(float)
+            aligner.add(number, t, recording.hz(sensor), block)
+        if len(due) >= BATCH:
+            yield from model.diagnose(due)
+            due.clear()
+    aligner.flush()
+    yield from model.diagnose(due)

@@ -1,0 +1,50 @@
+"""Exports and runs TorchScript. torch has deprecated it, so no other module touches it."""
+
+import io
+import warnings
+import zipfile
+
+import torch
+from torch import nn
+
+from edge_monitor.arrays import Floats
+from edge_monitor.errors import UserError
+
+warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+.* is deprecated")
+
+
+def choose_device(wanted: str) -> torch.device:
+    if wanted == "cuda" and not torch.cuda.is_available():
+        cause = "torch finds no GPU" if torch.version.cuda else "this torch is a CPU build"
+        raise UserError(f"the device is set to 'cuda', but {cause}; set it to 'auto' or 'cpu'")
+    if wanted == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    # TF32 would make a GPU's confidences differ from a CPU's.
+    torch.backends.cudnn.allow_tf32 = False
+    return torch.device("cuda")
+
+
+def export(network: nn.Module) -> bytes:
+    """Scripted, not traced: a trace would fix the device and the batch size."""
+    saved, stripped = io.BytesIO(), io.BytesIO()
+    torch.jit.save(torch.jit.script(network.cpu().eval()), saved)
+    # The debug records hold the paths of the source files on the machine that trained.
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(stripped, "w") as target:
+        for name in source.namelist():
+            if not name.endswith(".debug_pkl"):
+                target.writestr(zipfile.ZipInfo(name), source.read(name))
+    return stripped.getvalue()
+
+
+class Network:
+    """An export, loaded on a device."""
+
+    def __init__(self, script: bytes, device: torch.device) -> None:
+        self._device = device
+        self._module = torch.jit.freeze(torch.jit.load(io.BytesIO(script), device).eval())
+
+    def logits(self, batch: Floats) -> Floats:
+        # The optimizing executor would stall to recompile whenever the batch size changes.
+        with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+            logits: Floats = self._module(torch.from_numpy(batch).to(self._device)).cpu().numpy()
+        return logits

@@ -1,0 +1,78 @@
+"""The messages that the daemon publishes."""
+
+import hashlib
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+import msgspec
+
+from edge_monitor.machine import Severity
+
+Status = Literal["ok", "degraded", "no_verdict"]
+
+
+class Message(msgspec.Struct, frozen=True, tag_field="schema", tag=1):
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    state: str
+    severity: Severity | None  # None when the state is unknown
+    confidence: float
+
+
+class Diagnosis(Message, frozen=True):
+    id: str
+    asset: str
+    model: str
+    start: str
+    end: str
+    status: Status
+    reasons: list[str]
+    components: dict[str, Verdict]
+
+
+class Alert(Message, frozen=True):
+    id: str
+    seq: int
+    asset: str
+    component: str
+    event: Literal["raised", "changed", "cleared"]
+    active: bool
+    acknowledged: bool
+    state: str
+    severity: Severity
+    confidence: float
+    time: str
+    message: str
+    advice: str
+
+
+class DaemonStatus(Message, frozen=True):
+    name: str
+    status: Literal["online", "stopped", "offline"]
+    version: str
+    device: str
+    models: dict[str, str]  # by asset
+
+
+class Ping(Message, frozen=True):
+    request: str
+
+
+class Pong(Message, frozen=True):
+    """Everything that the broker sent before the ping has been taken in and answered."""
+
+    request: str
+    receiving: bool  # a source of this asset's samples seems to be running
+
+
+def format_time(epoch: float) -> str:
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=round(epoch * 1000))
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def make_id(*parts: object) -> str:
+    """The same parts always give the same id, so a subscriber can tell a repeat."""
+    return hashlib.blake2b(repr(parts).encode(), digest_size=10).hexdigest()

@@ -1,0 +1,12 @@
+"""The architectures that `train` can fit. The daemon loads only their TorchScript exports."""
+
+from collections.abc import Callable
+
+from torch import nn
+
+from edge_monitor.networks.ma_ms1dcnn import MaMs1dcnn
+from edge_monitor.networks.shape import Shape
+
+ARCHITECTURES: dict[str, Callable[[Shape], nn.Module]] = {
+    "ma-ms1dcnn": MaMs1dcnn,
+}

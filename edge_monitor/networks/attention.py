@@ -1,0 +1,54 @@
+"""The channel attention of MA-MS1DCNN. Equation numbers are its paper's.
+
+Every module takes and returns (batch, channel, time).
+"""
+
+import torch
+from torch import Tensor, nn
+
+
+class ImportanceAttention(nn.Module):
+    """IAM: weighs each channel against all the others (21, 22)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        # On one pooled value per channel, a point-wise convolution is a linear layer.
+        self.first = nn.Linear(channels, channels)
+        self.second = nn.Linear(channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        weights = torch.sigmoid(self.second(torch.relu(self.first(x.amax(2)))))
+        return weights.unsqueeze(2) * x
+
+
+class CorrelationAttention(nn.Module):
+    """CAM: weighs each channel against its neighbours, at two selectable scales (13 to 20)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.narrow = nn.Conv1d(1, 1, 3, padding=1)
+        self.wide = nn.Conv1d(1, 1, 5, padding=2)
+        # Each of the two outputs is one of the fully connected layers of (17).
+        self.select = nn.Sequential(nn.Linear(1, 2), nn.BatchNorm1d(2), nn.ReLU())
+
+    def forward(self, x: Tensor) -> Tensor:
+        peaks = x.amax(2).unsqueeze(1)  # (13)
+        scales = torch.cat([self.narrow(peaks), self.wide(peaks)], 1)  # (14)
+        summary = scales.sum(1).mean(1, keepdim=True)  # (15, 16)
+        shares = torch.softmax(self.select(summary), 1)  # (17, 18)
+        weights = torch.sigmoid((shares.unsqueeze(2) * scales).sum(1))  # (19)
+        return weights.unsqueeze(2) * x  # (20)
+
+
+class HybridAttention(nn.Module):
+    """HAM: IAM and then CAM, each with a residual connection (23, 24)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.importance = ImportanceAttention(channels)
+        self.correlation = CorrelationAttention()
+
+    def forward(self, x: Tensor) -> Tensor:
+        important: Tensor = self.importance(x) + x
+        correlated: Tensor = self.correlation(important)
+        return correlated + important

@@ -1,0 +1,97 @@
+"""Reads a text file of numbers, one row per cycle, as people and spreadsheets save it."""
+
+import io
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_monitor.arrays import Floats
+from edge_monitor.errors import UserError
+
+
+class Row(NamedTuple):
+    line: int
+    text: str  # cells between tabs, with decimal points
+
+
+def split_rows(name: str, data: bytes, words: frozenset[str] = frozenset()) -> list[Row]:
+    """The rows of values, without empty rows or any title and header above them.
+
+    A value is a number or, in lower case, one of `words`.
+    """
+    text = data.decode("utf-8-sig", errors="replace").replace('"', "")
+    lines = [Row(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip("\t;, ")]
+    if not lines:
+        raise UserError(f"{name} is empty")
+    separator = _separator(lines[-1].text)
+    if separator == " ":
+        lines = [Row(n, "\t".join(line.split())) for n, line in lines]
+    rows = [
+        Row(n, line.replace(separator, "\t") if separator != " " else line) for n, line in lines
+    ]
+    if separator != ",":
+        rows = _with_decimal_points(name, rows)
+    for first, row in enumerate(rows):
+        cells = [cell.strip().lower() for cell in row.text.split("\t") if cell.strip()]
+        if 2 * sum(cell in words or _is_number(cell) for cell in cells) > len(cells):
+            return _without_empty_last_column(rows[first:])
+    raise UserError(f"{name} has no row of values; it should be UTF-8 text, one row per cycle")
+
+
+def read_numbers(name: str, data: bytes) -> Floats:
+    """An empty cell or `NaN` is a missing sample."""
+    rows = split_rows(name, data)
+    try:
+        return _parse([row.text for row in rows])
+    except ValueError:
+        return _parse([_checked(name, row, rows[0]) for row in rows])
+
+
+def _parse(lines: list[str]) -> Floats:
+    source = io.StringIO("\n".join(lines))
+    return np.loadtxt(source, np.float32, delimiter="\t", comments=None, ndmin=2)
+
+
+def _separator(line: str) -> str:
+    for separator in "\t;":
+        if separator in line:
+            return separator
+    # "1,5 2,5" has decimal commas between spaces; "1, 5, 2" and "1,5,2" are separated by commas.
+    return "," if "," in line and not re.search(r"\d +[-\d]", line) else " "
+
+
+def _with_decimal_points(name: str, rows: list[Row]) -> list[Row]:
+    commas = [row for row in rows if "," in row.text and re.search(r"\d,\d", row.text)]
+    if commas and not any(re.search(r",(\d{1,2}|\d{4,})(?!\d)|\b0,", r.text) for r in commas):
+        raise UserError(
+            f"{name}, line {commas[0].line}: every comma is followed by three digits, so it could "
+            "mark decimals or thousands; save with decimal points and no thousands separator"
+        )
+    return [Row(n, line.replace(",", ".")) for n, line in rows] if commas else rows
+
+
+def _without_empty_last_column(rows: list[Row]) -> list[Row]:
+    while all(row.text.rstrip(" ").endswith("\t") for row in rows):
+        rows = [Row(n, line.rstrip(" ")[:-1]) for n, line in rows]
+    return rows
+
+
+def _checked(name: str, row: Row, first: Row) -> str:
+    cells = [cell.strip() or "nan" for cell in row.text.split("\t")]
+    if len(cells) != (width := first.text.count("\t") + 1):
+        raise UserError(
+            f"{name}, line {row.line}: {len(cells)} values where line {first.line} has {width}; "
+            "every cycle needs the same number"
+        )
+    for column, cell in enumerate(cells, 1):
+        if not _is_number(cell):
+            raise UserError(
+                f"{name}, line {row.line}, column {column}: {cell[:40]!r} is not a number; "
+                "leave a missing sample empty or write NaN"
+            )
+    return "\t".join(cells)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", cell, re.I | re.A))

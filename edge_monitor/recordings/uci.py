@@ -1,0 +1,147 @@
+"""The UCI layout: a `<SENSOR>.txt` per sensor with one row per cycle, and `profile.txt`."""
+
+import contextlib
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from edge_monitor.arrays import Floats, Integers
+from edge_monitor.errors import UserError
+from edge_monitor.machine import Component, Machine
+from edge_monitor.recordings.recording import Recording
+from edge_monitor.recordings.table import read_numbers, split_rows
+from edge_monitor.tomlfile import PositiveSeconds, Table, read_toml
+
+LABELS = "profile.txt"
+ABOUT = "recording.toml"
+
+File = Path | zipfile.Path
+
+
+class About(Table, frozen=True):
+    """What the layout itself cannot say. The original download has no such file."""
+
+    format: Literal[1] = 1
+    cycle_seconds: PositiveSeconds | None = None
+    simulated: bool = False
+
+
+def read_recording(path: Path, machine: Machine) -> Recording:
+    """Read a folder or a zip file."""
+    with _files(path) as files:
+        if absent := [f"{s}.txt" for s in machine.sensors if f"{s.lower()}.txt" not in files]:
+            raise UserError(
+                f"{path} lacks {', '.join(absent)}; a recording of {machine.name} has one such "
+                "file for each sensor"
+            )
+        sources = {sensor: files[f"{sensor.lower()}.txt"] for sensor in machine.sensors}
+        streams = {s: read_numbers(str(file), file.read_bytes()) for s, file in sources.items()}
+        labels = _read_labels(files[LABELS], machine) if LABELS in files else None
+        about = read_toml(files[ABOUT], About) if ABOUT in files else About()
+
+    cycles = {sources[sensor].name: len(stream) for sensor, stream in streams.items()}
+    if labels is not None:
+        cycles[LABELS] = len(labels)
+    fewest, most = min(cycles, key=cycles.__getitem__), max(cycles, key=cycles.__getitem__)
+    if cycles[fewest] != cycles[most]:
+        raise UserError(
+            f"{path}: {fewest} has {cycles[fewest]} rows but {most} has {cycles[most]}; "
+            "every file needs one row per cycle"
+        )
+    return Recording(
+        _cycle_seconds(path, streams, about, machine), streams, labels, about.simulated
+    )
+
+
+def _cycle_seconds(path: Path, streams: dict[str, Floats], about: About, machine: Machine) -> float:
+    seconds = about.cycle_seconds or machine.window.seconds
+    if machine.window.hop and not about.cycle_seconds:
+        # Sliding windows say nothing of a row's length, so the native rate must.
+        seconds = max(streams[name].shape[1] / s.hz for name, s in machine.sensors.items())
+    if not machine.window.hop and seconds != machine.window.seconds:
+        raise UserError(
+            f"{path} has cycles of {seconds:g} s, but those of {machine.name} last "
+            f"{machine.window.seconds:g} s; use the model of the machine that was recorded"
+        )
+    for sensor, stream in streams.items():
+        # Taken for an odd rate, a column too many or too few would shift the whole cycle.
+        width, native = stream.shape[1], round(machine.sensors[sensor].hz * seconds)
+        usual = min((native, round(round(width / seconds) * seconds)), key=lambda n: abs(n - width))
+        if usual > 10 and 0 < abs(width - usual) <= 2:
+            raise UserError(
+                f"{path}: {sensor} has {width} values per row where {usual} would fill "
+                f"{seconds:g} s; remove any column of row numbers, and write NaN for a lost sample"
+            )
+    return seconds
+
+
+def write_recording(recording: Recording, folder: Path, machine: Machine) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for sensor, stream in recording.streams.items():
+        np.savetxt(folder / f"{sensor}.txt", stream, fmt="%.8g", delimiter="\t")
+    if recording.labels is not None:
+        components = machine.components.values()
+        names = [[state.name for state in component.states] for component in components]
+        rows = [[n[i] for n, i in zip(names, row, strict=True)] for row in recording.labels]
+        (folder / LABELS).write_text("".join("\t".join(row) + "\n" for row in rows), "utf-8")
+    about = About(cycle_seconds=recording.seconds, simulated=recording.simulated)
+    values = msgspec.structs.asdict(about).items()
+    (folder / ABOUT).write_text("".join(f"{key} = {str(v).lower()}\n" for key, v in values))
+
+
+@contextlib.contextmanager
+def _files(path: Path) -> Iterator[dict[str, File]]:
+    """The recording's files by their names in lower case."""
+    try:
+        if path.is_dir():
+            yield _by_name(path, list(path.iterdir()))
+        else:
+            with zipfile.ZipFile(path) as archive:
+                names = [name for name in archive.namelist() if not name.endswith("/")]
+                yield _by_name(path, [zipfile.Path(archive, name) for name in names])
+    except OSError as error:
+        raise UserError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(
+            f"{path} is neither a folder nor a whole zip file ({error}); "
+            "a recording is one of those, with a .txt file per sensor"
+        ) from None
+
+
+def _by_name(path: Path, files: list[File]) -> dict[str, File]:
+    named: dict[str, File] = {}
+    for file in files:
+        first = named.setdefault(file.name.lower(), file)
+        if first is not file and file.name.lower().endswith(".txt"):
+            raise UserError(f"{path} holds both {first} and {file}; keep one recording in it")
+    return named
+
+
+def _read_labels(file: File, machine: Machine) -> Integers:
+    """A column per component, in the machine's order. Further columns are ignored."""
+    components = machine.components
+    words = frozenset(state.name.lower() for c in components.values() for state in c.states)
+    labels = []
+    for line, text in split_rows(str(file), file.read_bytes(), words):
+        where, cells = f"{file}, line {line}", text.split("\t")
+        if len(cells) < len(components):
+            raise UserError(f"{where}: expected a label for each of {', '.join(components)}")
+        pairs = zip(components.items(), cells, strict=False)
+        labels.append([_state(f"{where}: {name}", c, cell.strip()) for (name, c), cell in pairs])
+    return np.array(labels, np.int64)
+
+
+def _state(where: str, component: Component, cell: str) -> int:
+    number = np.nan
+    with contextlib.suppress(ValueError):
+        number = float(cell)
+    for index, state in enumerate(component.states):
+        if cell.lower() == state.name.lower() or number == state.label:
+            return index
+    known = [s.name if s.label is None else f"{s.label:g} or {s.name}" for s in component.states]
+    raise UserError(f"{where} has no state {cell[:40]!r}; choose from {', '.join(known)}")

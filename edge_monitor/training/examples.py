@@ -1,0 +1,85 @@
+"""Labelled windows cut from a recording, and the statistics that scale them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_monitor.arrays import Floats, Integers
+from edge_monitor.bundle import Input
+from edge_monitor.errors import UserError
+from edge_monitor.machine import Machine
+from edge_monitor.recordings.recording import Recording
+from edge_monitor.windows.normalizer import normalize
+from edge_monitor.windows.quality import assess
+
+STRIDE = 0.1  # seconds between the sliding windows that training draws from
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Windows are views into the recording, so overlapping ones cost no memory."""
+
+    recording: Recording
+    seconds: float
+    starts: np.ndarray  # seconds from the recording's start
+    labels: Integers  # (window, component)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def take(self, chosen: Integers) -> "Examples":
+        return Examples(self.recording, self.seconds, self.starts[chosen], self.labels[chosen])
+
+    def points(self, sensor: str) -> int:
+        return round(self.seconds * self.recording.hz(sensor))
+
+    def windows(self, inputs: list[Input], chosen: Integers) -> list[list[Floats]]:
+        """For each chosen window, a stream per input."""
+        windows: list[list[Floats]] = [[] for _ in chosen]
+        for each in inputs:
+            stream = self.recording.streams[each.sensor].reshape(-1)
+            points = self.points(each.sensor)
+            firsts = np.rint(self.starts[chosen] * self.recording.hz(each.sensor)).astype(int)
+            for window, first in zip(windows, firsts.clip(max=len(stream) - points), strict=True):
+                window.append(stream[first : first + points])
+        return windows
+
+
+def cut_examples(recording: Recording, machine: Machine, stride: float = STRIDE) -> Examples:
+    """Each cycle or, for sliding windows, each window within a stretch of unchanged labels."""
+    labels, seconds = recording.labels, machine.window.seconds
+    if labels is None:
+        raise UserError("the recording has no labels; add a profile.txt with a row per cycle")
+    if not machine.window.hop:
+        return Examples(recording, seconds, np.arange(len(recording)) * seconds, labels)
+    run = np.cumsum(np.diff(labels, axis=0, prepend=labels[:1]).any(axis=1))
+    starts = np.arange(0, len(recording) * recording.seconds - seconds + 1e-6, stride)
+    first = ((starts + 1e-6) // recording.seconds).astype(int)
+    last = ((starts + seconds - 1e-6) // recording.seconds).astype(int)
+    within = run[first] == run[last]
+    return Examples(recording, seconds, starts[within], labels[first[within]])
+
+
+def measure_inputs(examples: Examples) -> list[Input]:
+    """Each sensor at its recorded rate, scaled by the cycles that the examples start in."""
+    cycles = np.unique(((examples.starts + 1e-6) // examples.recording.seconds).astype(int))
+    inputs = []
+    for sensor, stream in examples.recording.streams.items():
+        samples = stream[cycles]
+        samples = samples[np.isfinite(samples)]
+        if not len(samples) or not examples.points(sensor):
+            raise UserError(f"{sensor} has no samples in a window; take it out of the machine")
+        mean, std = samples.mean(dtype=float), samples.std(dtype=float)
+        inputs.append(Input(sensor, examples.points(sensor), float(mean), float(std) or 1.0))
+    return sorted(inputs, key=lambda each: -each.points)
+
+
+def trustworthy(examples: Examples, inputs: list[Input]) -> Examples:
+    """Leave out the windows that would get no verdict in service."""
+    if all(np.isfinite(stream).all() for stream in examples.recording.streams.values()):
+        return examples
+    keep = []
+    for index in np.arange(len(examples)).reshape(-1, 1):
+        _, missing, longest_gap = normalize(inputs, examples.windows(inputs, index))
+        keep.append(assess(inputs, examples.seconds, missing[0], longest_gap[0])[0] != "no_verdict")
+    return examples.take(np.flatnonzero(keep))

@@ -1,0 +1,161 @@
+"""An asset's own time: which messages belong to it, which are strays, and when it has jumped.
+
+A message that does not fit is held, and votes for a jump to its time. If most sensors agree, the
+held messages are handed back, so that none is lost. If the old time goes on, they are dropped.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from edge_monitor.arrays import Doubles
+
+REACH = 10.0  # seconds that a sensor may skip without the others' agreement
+MEMORY = 1 << 16  # messages known again when redelivered: as many as MQTT can have in flight
+MOST_HELD = 1 << 16  # messages, each counted once more for every 64 samples
+
+
+class Held(NamedTuple):
+    sensor: int
+    t: float
+    hz: float
+    block: Doubles
+    clock: float  # when it came
+    repeat: bool
+
+    @property
+    def end(self) -> float:
+        return self.t + len(self.block) / self.hz
+
+    @property
+    def weight(self) -> int:
+        return 1 + len(self.block) // 64
+
+
+class Jump(NamedTuple):
+    left: float
+    to: float
+    messages: list[Held]
+
+
+class Timeline:
+    def __init__(
+        self, sensors: int, window: float, lateness: float, drop: Callable[[int, str], None]
+    ) -> None:
+        self.clock = -math.inf  # most sensors have sent a message that starts at or after this
+        self._window, self._lateness, self._drop = window, lateness, drop
+        self._reached = [-math.inf] * sensors  # the start of each sensor's newest message
+        self._ends = [-math.inf] * sensors
+        self._origins: list[float] = []  # where this timeline began, and where it last resumed
+        self._seen = np.zeros(MEMORY, np.uint32).data
+        self._seen_count = 0
+        self._held: deque[Held] = deque()
+        self._held_weight = 0
+        self._votes: dict[int, float] = {}
+        self._alone: tuple[float, float] | None = None  # the span voted for since anything fitted
+
+    def admit(self, sensor: int, t: float, end: float, block: Doubles) -> bool:
+        """Take a message into the timeline, if it fits."""
+        clock, reached, ends = self.clock, self._reached[sensor], self._ends
+        if t < clock - self._lateness:
+            if t < reached - self._lateness or end < clock - self._lateness - self._window:
+                return False
+        elif t > ends[sensor] + REACH and t > clock + REACH:
+            return False
+        self._seen[self._seen_count % MEMORY] = _fingerprint(sensor, t, block)
+        self._seen_count += 1
+        if end > ends[sensor]:
+            ends[sensor] = end
+        if t >= reached + 0.25:  # the median costs too much to take for every sample
+            self._reached[sensor] = t
+            self.clock = _most(self._reached)
+        if self._held:
+            self._votes.pop(sensor, None)
+            self._alone = None
+            while self._held and self._held[0].clock < self.clock - self._lateness - 1:
+                self._give_up_oldest()
+        return True
+
+    def hold(self, sensor: int, t: float, hz: float, block: Doubles) -> Jump | None:
+        """Keep a message that did not fit. Returns the jump, if it cast the deciding vote."""
+        repeat = bool((np.asarray(self._seen) == _fingerprint(sensor, t, block)).any())
+        message = Held(sensor, t, hz, block, self.clock, repeat)
+        self._held.append(message)
+        self._held_weight += message.weight
+        while self._held_weight > MOST_HELD:
+            self._give_up_oldest()
+        if repeat and not self._starts_over(t):
+            return None
+
+        self._votes[sensor] = t
+        near = REACH + message.end - t
+        since = self._alone[0] if self._alone and abs(t - self._alone[1]) <= near else t
+        self._alone = (since, t)
+        agreeing = sum(abs(vote - t) <= near for vote in self._votes.values())
+        # A few sensors are enough when they go on and on while the rest say nothing.
+        if 2 * agreeing > len(self._reached) or t - since > self._window + REACH:
+            return self._follow(message)
+        return None
+
+    def _starts_over(self, t: float) -> bool:
+        """The same messages again from the very first one on are a second replay."""
+        return any(
+            abs(t - origin) <= self._lateness and _most(self._ends) > origin + self._window - 1
+            for origin in self._origins
+        )
+
+    def _follow(self, decider: Held) -> Jump:
+        """Move to the unbroken stretch of held messages around the deciding one."""
+        start, end = decider.t, decider.end
+        voters = sorted((m for m in self._held if decider.repeat or not m.repeat), key=_time)
+        for message in reversed(voters):
+            if message.t < start <= message.end + REACH:
+                start = message.t
+        for message in voters:
+            if start <= message.t <= end + REACH:
+                end = max(end, message.end)
+        jump = Jump(self.clock, start, [])
+        for message in self._held:
+            if start - self._lateness <= message.t <= end + self._lateness:
+                jump.messages.append(message)
+            else:
+                self._give_up(message)
+        self._held.clear()
+        self._held_weight = 0
+        self._votes.clear()
+        self._alone = None
+        if decider.repeat:
+            np.asarray(self._seen)[:] = 0  # or a pause in the second pass would look redelivered
+        self._origins = [start] if start < self.clock else [*self._origins[:1], start]
+        self.clock = start
+        self._reached = [start] * len(self._reached)
+        self._ends = [start] * len(self._ends)
+        return jump
+
+    def _give_up_oldest(self) -> None:
+        message = self._held.popleft()
+        self._held_weight -= message.weight
+        if self._votes.get(message.sensor) == message.t:
+            del self._votes[message.sensor]
+        self._give_up(message)
+
+    def _give_up(self, message: Held) -> None:
+        late = 0 < message.clock - message.t < 3600
+        self._drop(message.sensor, "duplicate" if message.repeat else "late" if late else "stray")
+
+
+def _most(times: list[float]) -> float:
+    """The time that more than half of the sensors have reached."""
+    return sorted(times)[(len(times) - 1) // 2]
+
+
+def _fingerprint(sensor: int, t: float, block: Doubles) -> int:
+    return crc32(block, hash((sensor, t)) & 0xFFFFFFFF)  # type: ignore[arg-type]
+
+
+def _time(message: Held) -> float:
+    return message.t

@@ -1,0 +1,207 @@
+"""A real daemon process on a real broker."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from parts import Amqtt, Client, Daemon, Mosquitto, need, until
+from press import START, make_recording, traffic
+
+ROOT = Path(__file__).parent.parent
+WEAR = make_recording([0, 0, 1, 1, 2, 2, 0, 0], seed=2)
+ASSETS = ["wear", "twice", "noisy", "quiet", "stops", "retained", "blocks", "samples", "live"]
+
+
+def states(diagnoses):
+    return [diagnosis["components"]["seal"]["state"] for diagnosis in diagnoses]
+
+
+def cycles(*wear, after=0):
+    return traffic(make_recording(wear), START + 20 * after)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        (Mosquitto, "auto", "mqtt5"),
+        (Mosquitto, "aiomqtt", "aiomqtt"),
+        (Amqtt, "auto", "aiomqtt"),
+    ],
+    ids=["mqtt5", "aiomqtt", "old-broker"],
+)
+def plant(request, press, tmp_path_factory):
+    """One daemon for each way of subscribing. Each test has an asset of its own."""
+    kind, setting, expected = request.param
+    folder = tmp_path_factory.mktemp("plant")
+    # More assets than one request to subscribe takes.
+    assets = dict.fromkeys([*(f"idle{i}" for i in range(60)), *ASSETS], press / "press.bundle")
+    with kind(folder) as broker, Client(broker) as client:
+        client.publish("sensors/retained/cycle", json.dumps({"t": START - 10}), retain=True)
+        with Daemon(folder, broker, assets, setting, extra="timeout = 2") as daemon:
+            client.await_status("online")
+            yield SimpleNamespace(broker=broker, client=client, daemon=daemon, expected=expected)
+
+
+def test_the_log_names_the_subscriber_and_the_device(plant):
+    log = plant.daemon.log.read_text()
+    assert f"subscriber={plant.expected}" in log
+    assert re.search("device=(cpu|cuda)", log)
+
+
+def test_wear_raises_changes_and_clears_an_alert(plant):
+    plant.client.send("wear", traffic(WEAR))
+    alerts = plant.client.expect("wear/alerts/seal", 3)
+    assert [(a["seq"], a["event"], a["state"], a["severity"], a["active"]) for a in alerts] == [
+        (1, "raised", "worn", "warning", True),
+        (2, "changed", "blown", "critical", True),
+        (3, "cleared", "tight", "ok", False),
+    ]
+    assert len({alert["id"] for alert in alerts}) == 1
+    assert (alerts[0]["time"], alerts[0]["advice"]) == ("2026-01-01T00:01:20.000Z", "Order a seal.")
+    assert len(plant.client.on("wear/diagnosis")) == 8
+    with Client(plant.broker) as latecomer:
+        assert latecomer.expect("wear/alerts/seal", 1)[0] == alerts[-1]
+        assert not latecomer.on("wear/diagnosis")
+
+
+def test_every_message_twice_gives_each_diagnosis_once(plant):
+    plant.client.send("twice", [m for message in cycles(1, 2) for m in (message, message)])
+    plant.client.send("twice", cycles(0, after=2))
+    assert states(plant.client.expect("twice/diagnosis", 3)) == ["worn", "blown", "tight"]
+
+
+def test_malformed_messages_harm_no_asset(plant):
+    junk = [b"", b"\xff", b'{"t": 1767225600000, "v": 1}', b"[" * 50_000, b"0" * 1_500_000]
+    for number, message in enumerate(cycles(1)):
+        plant.client.send("quiet", [message])
+        plant.client.send("noisy", [message, (0, "P", junk[number] if number < 5 else b"{")])
+    for asset in ("quiet", "noisy"):
+        assert states(plant.client.expect(f"{asset}/diagnosis", 1)) == ["worn"]
+    (line,) = [line for line in plant.daemon.log.read_text().splitlines() if "noisy" in line]
+    assert "topic=sensors/noisy/P" in line and "not JSON" in line
+
+
+def test_a_source_that_stops_gets_no_verdict(plant):
+    plant.client.send("stops", cycles(1)[:-15])
+    (diagnosis,) = plant.client.expect("stops/diagnosis", 1)
+    assert (diagnosis["status"], diagnosis["components"]) == ("no_verdict", {})
+    assert diagnosis["reasons"] == ["P, F, T: 5 s of 20 s missing, too much to bridge"]
+
+
+def test_a_retained_message_is_not_fresh_data(plant):
+    plant.client.send("retained", cycles(2))
+    assert states(plant.client.expect("retained/diagnosis", 1)) == ["blown"]
+
+
+@pytest.mark.parametrize(("asset", "options"), [("blocks", []), ("samples", ["--samples"])])
+def test_replay_at_full_speed_loses_nothing(plant, press, cli, asset, options):
+    options = [*options, "--config", plant.daemon.config, "--asset", asset, "--cycles", "2:5"]
+    status, table, _ = cli("replay", press / "wear", *options, "--speed", "max")
+    assert status == 0
+    assert [line.split() for line in table.splitlines()[1:3]] == [
+        ["2-3", "worn", "ok"],
+        ["4", "blown", "ok"],
+    ]
+
+
+def test_replay_refuses_an_asset_with_live_data(plant, press, cli):
+    done = threading.Event()
+
+    def machine():
+        while not done.wait(0.3):
+            plant.client.publish("sensors/live/T", json.dumps({"t": START, "v": 40}))
+
+    threading.Thread(target=machine).start()
+    status, _, errors = cli(
+        "replay", press / "wear", "--config", plant.daemon.config, "--asset", "live"
+    )
+    done.set()
+    assert status == 2
+    assert "live is receiving live data" in errors
+
+
+def test_replay_fails_when_diagnoses_are_missing(broker, press, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("edge_monitor.mqtt.feeder.PATIENCE", 1)
+    config = Daemon(tmp_path, broker, {"a": press / "press.bundle"}).config
+    command = ["replay", press / "wear", "--config", config, "--asset", "a", "--speed", "max"]
+    status, _, errors = cli(*command)
+    assert status == 1
+    assert "no daemon answers for a" in errors
+    assert cli(*command, "--no-wait") == (0, "", "")
+
+
+@pytest.mark.parametrize("subscriber", ["auto", "aiomqtt"])
+def test_the_daemon_waits_for_a_broker_and_outlives_its_restart(
+    broker, press, tmp_path, subscriber
+):
+    broker.stop()
+    with Daemon(tmp_path, broker, {"a": press / "press.bundle"}, subscriber) as daemon:
+        until(lambda: "no connection" in daemon.log.read_text())
+        for cycle in range(2):
+            broker.start()
+            with Client(broker) as client:
+                client.await_status("online")
+                client.send("a", cycles(2, after=cycle))
+                assert states(client.expect("a/diagnosis", 1))[-1] == "blown"
+                if cycle:
+                    assert client.expect("a/alerts/seal", 1)[0]["event"] == "raised"
+            broker.kill()
+        assert daemon.stop() == 0
+
+
+def test_status_and_alerts_across_a_crash_and_a_stop(broker, press, tmp_path):
+    with (
+        Daemon(tmp_path, broker, {"a": press / "press.bundle"}) as daemon,
+        Client(broker) as client,
+    ):
+        client.await_status("online")
+        client.send("a", cycles(1, 1))
+        (raised,) = client.expect("a/alerts/seal", 1)
+        daemon.kill()
+        client.await_status("offline")
+        daemon.start()
+        client.await_status("online")
+        client.send("a", cycles(0, 0, after=2))
+        until(lambda: not client.on("a/alerts/seal")[-1]["active"])
+        cleared = client.on("a/alerts/seal")[-1]
+        assert (cleared["id"], cleared["seq"]) == (raised["id"], 2)
+        assert daemon.stop() == 0
+        client.await_status("stopped")
+
+
+def test_under_systemd_it_notifies_and_logs_json(broker, press, tmp_path):
+    address = f"edge-monitor-test-{os.getpid()}"
+    (tmp_path / "daemon.log").touch()
+    journal = (tmp_path / "daemon.log").stat()
+    env = {"NOTIFY_SOCKET": f"@{address}", "JOURNAL_STREAM": f"{journal.st_dev}:{journal.st_ino}"}
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{address}")
+        systemd.settimeout(60)
+        with Daemon(tmp_path, broker, {"a": press / "press.bundle"}, env=env) as daemon:
+            assert systemd.recv(100) == b"READY=1"
+            assert "model loaded" in daemon.log.read_text()
+            assert daemon.stop() == 0
+            assert systemd.recv(100) == b"STOPPING=1"
+    lines = daemon.log.read_text().splitlines()
+    assert {line[:3] for line in lines} == {"<6>"}
+    assert "ready" in [json.loads(line[3:])["event"] for line in lines]
+
+
+def test_the_unit_is_valid(tmp_path):
+    unit = (ROOT / "deploy/edge-monitor.service").read_text()
+    (tmp_path / "unit.service").write_text(unit.replace("/opt/edge-monitor", sys.prefix))
+    command = [
+        need("systemd-analyze"),
+        "verify",
+        "--recursive-errors=no",
+        tmp_path / "unit.service",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
