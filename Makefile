@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install test lint
+.PHONY: install demo test lint
 
 install: .venv/installed
 
@@ -9,6 +9,9 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable '.[train,demo,dev]'
 	touch $@
+
+demo: install
+	$(BIN)/edge-monitor demo
 
 test: install
 	$(BIN)/pytest

@@ -46,8 +46,8 @@ def press(tmp_path_factory):
     folder = tmp_path_factory.mktemp("press")
     (folder / "press.toml").write_text(DESCRIPTION)
     machine = load_machine(str(folder / "press.toml"))
-    write_recording(make_recording([0, 1, 2] * 40, seed=1), folder / "training", machine)
-    write_recording(make_recording([0, 0, 1, 1, 2, 2, 0, 0], seed=2), folder / "wear", machine)
+    write_recording([make_recording([0, 1, 2] * 40, seed=1)], folder / "training", machine)
+    write_recording([make_recording([0, 0, 1, 1, 2, 2, 0, 0], seed=2)], folder / "wear", machine)
     options = ["--machine", str(folder / "press.toml"), "--out", str(folder / "press.bundle")]
     assert main(["train", str(folder / "training"), *options, "--epochs", "25"]) == 0
     return folder

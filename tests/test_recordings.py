@@ -12,7 +12,7 @@ CLEAN = make_recording([0, 1, 2])
 
 @pytest.fixture
 def folder(tmp_path):
-    write_recording(CLEAN, tmp_path / "rec", MACHINE)
+    write_recording([CLEAN], tmp_path / "rec", MACHINE)
     return tmp_path / "rec"
 
 

@@ -40,7 +40,7 @@ def main() -> None:
         folder = Path(name)
         test, train, bundle = folder / "test", folder / "train", folder / "model.bundle"
         for part, cycles in zip((test, train), np.split(order, [len(order) // 5]), strict=True):
-            write_recording(recording.take(np.sort(cycles)), part, machine)
+            write_recording([recording.take(np.sort(cycles))], part, machine)
         began = time.monotonic()
         run("train", train, "--machine", options.machine, "--out", bundle, "--seed", options.seed)
         print(f"training took {time.monotonic() - began:.0f} s")

@@ -9,10 +9,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from edge_monitor.cli import check, diagnose, replay, run, train
+from edge_monitor.cli import check, demo, diagnose, replay, run, simulate, train
 from edge_monitor.errors import Failure, UserError
 
-COMMANDS = [run, check, replay, diagnose, train]
+COMMANDS = [demo, run, check, replay, diagnose, train, simulate]
 EXTRAS = {"safetensors": "train", "amqtt": "demo"}
 
 

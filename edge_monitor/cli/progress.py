@@ -8,7 +8,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 
 @contextlib.contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
+def progress_bar(title: str, total: int | None) -> Iterator[Callable[[], None]]:
     """Yields the function to call after each of the `total` steps."""
     console = Console(stderr=True)
     columns = [*Progress.get_default_columns(), MofNCompleteColumn()]

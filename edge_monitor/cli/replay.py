@@ -31,7 +31,7 @@ def run(options: Namespace) -> None:
     settings = config.asset(options.asset)
     machine = read_bundle(settings.model).manifest.machine
     recording = read_recording(options.recording, machine).take(options.cycles)
-    marks = not options.no_marks and not machine.window.hop
+    marks = not options.no_marks
 
     with Feeder(config.broker, options.asset, options.speed, not options.no_wait) as feeder:
         start = int(time.time()) if options.start is None else options.start

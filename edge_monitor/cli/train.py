@@ -5,17 +5,30 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from msgspec import structs
+
 from edge_monitor.bundle import write_bundle
 from edge_monitor.cli import arguments
 from edge_monitor.errors import UserError, suggest
-from edge_monitor.machine import load_machine
+from edge_monitor.machine import Windowing, load_machine
 
 
 def configure(parser: ArgumentParser) -> None:
     arguments.add_recording(parser)
     parser.add_argument("--machine", required=True, help="a built-in machine, or a TOML file")
     parser.add_argument("--out", type=Path, required=True, metavar="BUNDLE", help="file to write")
-    parser.add_argument("--arch", metavar="NAME", default="ma-ms1dcnn", help="ma-ms1dcnn")
+    parser.add_argument(
+        "--arch",
+        metavar="NAME",
+        help="ma-ms1dcnn (default for cycles), cnn-lstm-attention (default for sliding windows), "
+        "1dffcnn or stacked-lstm",
+    )
+    parser.add_argument(
+        "--window",
+        type=arguments.number(0.1, 3600),
+        metavar="SECONDS",
+        help="length of the sliding windows (default: the machine's)",
+    )
     parser.add_argument(
         "--epochs", type=arguments.whole(1, 100_000), metavar="N", help="default: by architecture"
     )
@@ -33,6 +46,10 @@ def run(options: Namespace) -> None:
     if out.is_dir() or not os.access(out.parent, os.W_OK):
         raise UserError(f"cannot write {out}; --out must be a file in a folder you can write to")
     machine = load_machine(options.machine)
+    if options.window:
+        if not machine.window.hop:
+            raise UserError(f"{machine.name} is diagnosed cycle by cycle; leave out --window")
+        machine = structs.replace(machine, window=Windowing(options.window, machine.window.hop))
     recording = read_recording(options.recording, machine).take(options.cycles)
 
     from edge_monitor.cli.progress import progress_bar
@@ -40,7 +57,7 @@ def run(options: Namespace) -> None:
     from edge_monitor.training.examples import cut_examples
     from edge_monitor.training.train import RECIPES, train, windows_by_state
 
-    architecture = options.arch
+    architecture = options.arch or ("cnn-lstm-attention" if machine.window.hop else "ma-ms1dcnn")
     if architecture not in RECIPES:
         raise UserError(f"no architecture {architecture!r}; {suggest(architecture, RECIPES)}")
     recipe = RECIPES[architecture]

@@ -22,15 +22,23 @@ from edge_monitor.mqtt import topics
 # At most two strides are under way. By default, Mosquitto queues 1000 messages per client.
 STRIDE = 150
 LISTEN_SECONDS = 2.0
-PATIENCE = 20.0  # seconds; enough for a daemon to start
+PATIENCE = 20  # seconds; enough for a daemon to start
 
 
 class Feeder:
     """On paho directly, since aiomqtt would add a task and a timer to every message."""
 
-    def __init__(self, broker: Broker, asset: str, speed: float, paced: bool = True) -> None:
+    def __init__(
+        self,
+        broker: Broker,
+        asset: str,
+        speed: float,
+        paced: bool = True,
+        patience: int | None = None,
+    ) -> None:
         self.on_diagnosis: Callable[[Diagnosis], None] = lambda diagnosis: None
         self._broker, self._asset, self._speed, self._paced = broker, asset, speed, paced
+        self._patience = patience or PATIENCE
         self._name = secrets.token_hex(6)
         self._sent = self._taken = 0  # messages; taken by the daemon or, unpaced, by the broker
         self._pong: Pong | None = None
@@ -50,7 +58,7 @@ class Feeder:
             raise Failure(f"cannot reach the broker at {self._broker}: {error}") from None
         if isinstance(channel := self._client.socket(), socket.socket):
             channel.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if not self.wait(self._client.is_connected, PATIENCE):
+        if not self.wait(self._client.is_connected, self._patience):
             raise Failure(f"the broker at {self._broker} does not answer")
         sensors = topics.sensor(self._asset, "+")
         answers = [(topics.diagnosis(self._asset), 1), (topics.pong(self._asset), 1)]
@@ -99,7 +107,7 @@ class Feeder:
         return True
 
     def _await_daemon(self, done: Callable[[], bool]) -> None:
-        for _ in range(int(PATIENCE)):
+        for _ in range(self._patience):
             if self.wait(done, 1.0):
                 return
             self._ping()  # the daemon may have been starting, and missed the last one

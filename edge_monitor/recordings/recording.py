@@ -1,6 +1,9 @@
 """A recording in memory: cycles of equal length that follow one another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from edge_monitor.arrays import Floats, Integers
 from edge_monitor.errors import UserError
@@ -15,6 +18,13 @@ class Recording:
 
     def __len__(self) -> int:
         return len(next(iter(self.streams.values())))
+
+    @staticmethod
+    def join(parts: Sequence["Recording"]) -> "Recording":
+        first = parts[0]
+        streams = {s: np.concatenate([part.streams[s] for part in parts]) for s in first.streams}
+        labels = [part.labels for part in parts if part.labels is not None]
+        return replace(first, streams=streams, labels=np.concatenate(labels) if labels else None)
 
     def hz(self, sensor: str) -> float:
         return float(self.streams[sensor].shape[1] / self.seconds)

@@ -1,9 +1,10 @@
-"""Reads a text file of numbers, one row per cycle, as people and spreadsheets save it."""
+"""Text files of numbers, one row per cycle, as people and spreadsheets save them."""
 
 import io
 import re
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from edge_monitor.arrays import Floats
@@ -46,6 +47,19 @@ def read_numbers(name: str, data: bytes) -> Floats:
         return _parse([row.text for row in rows])
     except ValueError:
         return _parse([_checked(name, row, rows[0]) for row in rows])
+
+
+def as_written(samples: Floats) -> list[float]:
+    """151.2 and not 151.1999969482422, wherever the short form means the same float32."""
+    short = samples.astype(float).round(4)
+    values: list[float] = np.where(short.astype(np.float32) == samples, short, samples).tolist()
+    return values
+
+
+def format_numbers(table: Floats) -> bytes:
+    # As JSON and then trimmed, which is much faster than formatting each number.
+    rows = (msgspec.json.encode(as_written(row))[1:-1] + b"\n" for row in table)
+    return b"".join(rows).replace(b",", b"\t").replace(b"null", b"NaN")
 
 
 def _parse(lines: list[str]) -> Floats:

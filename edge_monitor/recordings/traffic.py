@@ -3,35 +3,33 @@
 import math
 
 import msgspec
-import numpy as np
 
-from edge_monitor.arrays import Floats
 from edge_monitor.machine import MARK, Machine
 from edge_monitor.recordings.recording import Recording
+from edge_monitor.recordings.table import as_written
 
 # When the message is due, the last level of its topic, and its payload.
 Outgoing = tuple[float, str, bytes]
 
 
 def cycle_messages(
-    recording: Recording, cycle: int, start: float, machine: Machine, marks: bool, singly: bool
+    recording: Recording,
+    cycle: int,
+    start: float,
+    machine: Machine,
+    marks: bool = True,
+    singly: bool = False,
 ) -> list[Outgoing]:
     """One cycle in sending order: blocks of a second, each due when it is full, or samples."""
+    marks = marks and not machine.window.hop
     messages = [(start, MARK, msgspec.json.encode({"t": start}))] if marks else []
     for sensor, stream in recording.streams.items():
         hz = recording.hz(sensor)
         rate = {} if math.isclose(hz, machine.sensors[sensor].hz) else {"hz": hz}
         size = 1 if singly else math.ceil(hz)
-        values = _as_written(stream[cycle])  # NaN is encoded as null
+        values = as_written(stream[cycle])  # NaN is encoded as null
         for at in range(0, len(values), size):
             t, block = start + at / hz, values[at : at + size]
             payload = msgspec.json.encode({"t": t, "v": block[0] if singly else block, **rate})
             messages.append((t if singly else t + len(block) / hz, sensor, payload))
     return sorted(messages, key=lambda message: message[0])
-
-
-def _as_written(samples: Floats) -> list[float]:
-    """151.2 and not 151.1999969482422, wherever the short form means the same float32."""
-    short = samples.astype(float).round(4)
-    values: list[float] = np.where(short.astype(np.float32) == samples, short, samples).tolist()
-    return values

@@ -3,7 +3,7 @@
 import contextlib
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +14,7 @@ from edge_monitor.arrays import Floats, Integers
 from edge_monitor.errors import UserError
 from edge_monitor.machine import Component, Machine
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.recordings.table import read_numbers, split_rows
+from edge_monitor.recordings.table import format_numbers, read_numbers, split_rows
 from edge_monitor.tomlfile import PositiveSeconds, Table, read_toml
 
 LABELS = "profile.txt"
@@ -80,18 +80,32 @@ def _cycle_seconds(path: Path, streams: dict[str, Floats], about: About, machine
     return seconds
 
 
-def write_recording(recording: Recording, folder: Path, machine: Machine) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for sensor, stream in recording.streams.items():
-        np.savetxt(folder / f"{sensor}.txt", stream, fmt="%.8g", delimiter="\t")
-    if recording.labels is not None:
-        components = machine.components.values()
-        names = [[state.name for state in component.states] for component in components]
-        rows = [[n[i] for n, i in zip(names, row, strict=True)] for row in recording.labels]
-        (folder / LABELS).write_text("".join("\t".join(row) + "\n" for row in rows), "utf-8")
-    about = About(cycle_seconds=recording.seconds, simulated=recording.simulated)
-    values = msgspec.structs.asdict(about).items()
-    (folder / ABOUT).write_text("".join(f"{key} = {str(v).lower()}\n" for key, v in values))
+def write_recording(
+    parts: Iterable[Recording],
+    folder: Path,
+    machine: Machine,
+    on_part: Callable[[], None] = lambda: None,
+) -> None:
+    """Write the parts one after another as one recording, holding only one in memory."""
+    names = [[state.name for state in c.states] for c in machine.components.values()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise UserError(f"{folder} is not empty; remove it or choose another folder")
+        for part in parts:
+            texts = {f"{s}.txt": format_numbers(stream) for s, stream in part.streams.items()}
+            if part.labels is not None:
+                rows = ([n[i] for n, i in zip(names, row, strict=True)] for row in part.labels)
+                texts[LABELS] = "".join("\t".join(row) + "\n" for row in rows).encode()
+            for name, text in texts.items():
+                with (folder / name).open("ab") as file:
+                    file.write(text)
+            about = About(cycle_seconds=part.seconds, simulated=part.simulated)
+            values = msgspec.structs.asdict(about).items()
+            (folder / ABOUT).write_text("".join(f"{key} = {str(v).lower()}\n" for key, v in values))
+            on_part()
+    except OSError as error:
+        raise UserError(f"cannot write {error.filename or folder}: {error.strerror}") from None
 
 
 @contextlib.contextmanager

@@ -20,6 +20,9 @@ from edge_monitor.training.fit import Recipe, fit
 
 RECIPES = {
     "ma-ms1dcnn": Recipe(epochs=120),
+    "cnn-lstm-attention": Recipe(epochs=20, learning_rate=3e-3),
+    "1dffcnn": Recipe(epochs=20),
+    "stacked-lstm": Recipe(epochs=20, learning_rate=3e-3),
 }
 
 

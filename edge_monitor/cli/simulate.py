@@ -1,0 +1,84 @@
+"""Simulate a machine: write a labelled recording, or stream it to the broker."""
+
+import itertools
+import time
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from edge_monitor.bundle import read_bundle
+from edge_monitor.cli import arguments
+from edge_monitor.config import load_config
+from edge_monitor.errors import UserError, suggest
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("machine", metavar="MACHINE", help="sim-aircraft or sim-rig")
+    target = parser.add_mutually_exclusive_group(required=True)
+    target.add_argument("--out", type=Path, metavar="FOLDER", help="write a recording")
+    target.add_argument("--asset", metavar="NAME", help="stream as this asset of --config")
+    condition = parser.add_mutually_exclusive_group()
+    condition.add_argument(
+        "--fault",
+        action="append",
+        default=[],
+        metavar="NAME[=SIZE[..SIZE]][@A:B]",
+        help="from cycle A until B, such as actuator_leak=0.5..2@3:10; may be repeated",
+    )
+    condition.add_argument(
+        "--runs",
+        type=arguments.whole(1, 100_000),
+        metavar="N",
+        help="a set to train on: N independent runs that cover every state",
+    )
+    parser.add_argument(
+        "--cycles",
+        type=arguments.whole(1, 1_000_000),
+        metavar="N",
+        help="per run (default: 2 with --runs, else 10 for a recording and no end for a stream)",
+    )
+    arguments.add_seed(parser)
+    arguments.add_config(parser)
+    arguments.add_speed(parser)
+    parser.add_argument("--no-wait", action="store_true", help="only publish; expect no daemon")
+
+
+def run(options: Namespace) -> None:
+    from edge_monitor.cli.progress import progress_bar
+    from edge_monitor.mqtt.feeder import Feeder
+    from edge_monitor.recordings.traffic import cycle_messages
+    from edge_monitor.recordings.uci import write_recording
+    from edge_monitor.simulation import PLANTS
+    from edge_monitor.simulation.scenario import parse_faults, run_cycles, survey
+
+    if not (plant := PLANTS.get(options.machine)):
+        raise UserError(f"no simulator {options.machine!r}; {suggest(options.machine, PLANTS)}")
+    machine, faults = plant.machine(), parse_faults(options.fault, plant)
+    if options.runs:
+        total = options.runs * (options.cycles or 2)
+        cycles = survey(plant, options.runs, options.cycles or 2, options.seed)
+    else:
+        total = options.cycles or (10 if options.out else None)
+        cycles = itertools.islice(run_cycles(plant(options.seed), faults), total)
+    if total and any(fault.onset >= total for fault in faults):
+        raise UserError(f"a fault sets in after the last of {total} cycles; raise --cycles")
+
+    if options.out:
+        with progress_bar("Simulating", total) as step:
+            write_recording(cycles, options.out, machine, step)
+        print(f"Wrote {options.out}: {total} simulated cycles of {plant.seconds:g} s")
+        return
+    config = load_config(options.config)
+    expected = read_bundle(config.asset(options.asset).model).manifest.machine
+    if not expected.sensors.keys() <= machine.sensors.keys():
+        raise UserError(
+            f"{options.asset} expects the sensors of {expected.name}; "
+            f'give it model = "{machine.name}"'
+        )
+    with (
+        Feeder(config.broker, options.asset, options.speed, not options.no_wait) as feeder,
+        progress_bar(f"Streaming to {options.asset}", total) as step,
+    ):
+        for start, cycle in zip(itertools.count(int(time.time()), plant.seconds), cycles):
+            feeder.send(cycle_messages(cycle, 0, start, machine))
+            step()
+        feeder.finish()

@@ -1,0 +1,110 @@
+"""Starts the demonstration's parts, prints what happens, and leaves nothing behind."""
+
+import contextlib
+import itertools
+import queue
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import paho.mqtt.client as paho
+from paho.mqtt.enums import CallbackAPIVersion
+from rich.console import Console
+from rich.text import Text
+
+from edge_monitor.config import Broker
+from edge_monitor.demo.broker import find_mosquitto, local_broker
+from edge_monitor.demo.child import child
+from edge_monitor.demo.story import STORIES
+from edge_monitor.errors import Failure
+from edge_monitor.machine import load_machine
+from edge_monitor.messages import Alert
+from edge_monitor.mqtt import topics
+from edge_monitor.mqtt.feeder import Feeder
+from edge_monitor.recordings.traffic import cycle_messages
+
+ALERTS = topics.alert("+", "#")
+COLOURS = {"ok": "green", "advisory": "cyan", "warning": "yellow", "critical": "red"}
+
+# An asset and a line about it, or the error that ended a machine's thread.
+News = queue.SimpleQueue[tuple[str, Text] | Exception]
+
+
+def show(duration: float) -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    console, news = Console(highlight=False, soft_wrap=True), News()
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        tempfile.TemporaryDirectory(prefix="edge-monitor-demo-") as name,
+        local_broker(folder := Path(name)) as broker,
+        child(_daemon_command(folder, broker), folder / "daemon.log") as daemon,
+        _listening(broker, news),
+    ):
+        console.print(
+            f"Edge Monitor is watching two [bold]simulated[/] machines, through "
+            f"{'Mosquitto' if find_mosquitto() else 'amqtt'} on {broker}. To listen in:\n\n"
+            f"    mosquitto_sub -h {broker.host} -p {broker.port} -v -t '{ALERTS}'\n\n"
+            "Ctrl-C stops it all. The first start compiles for a few seconds.\n"
+        )
+        for asset in STORIES:
+            threading.Thread(target=_operate, args=(asset, broker, news), daemon=True).start()
+        began = None
+        while began is None or time.monotonic() - began < duration:
+            if daemon.poll() is not None:
+                raise Failure(f"the daemon stopped:\n{(folder / 'daemon.log').read_text()}")
+            with contextlib.suppress(queue.Empty):
+                if isinstance(item := news.get(timeout=0.2), Exception):
+                    raise item
+                began = began or time.monotonic()
+                console.print(f"{time.monotonic() - began:5.1f} s  {item[0]:<8} ", item[1])
+
+
+def _daemon_command(folder: Path, broker: Broker) -> list[str]:
+    config = folder / "monitor.toml"
+    assets = "".join(f'assets.{asset}.model = "{s.machine}"\n' for asset, s in STORIES.items())
+    config.write_text(f'name = "demo"\nstate_dir = "state"\nbroker.port = {broker.port}\n{assets}')
+    return [sys.executable, "-m", "edge_monitor", "run", "--config", str(config)]
+
+
+@contextlib.contextmanager
+def _listening(broker: Broker, news: News) -> Iterator[None]:
+    def on_message(client: paho.Client, data: object, message: paho.MQTTMessage) -> None:
+        alert = msgspec.json.decode(message.payload, type=Alert)
+        headline = f"ALERT {alert.event}: {alert.component} {alert.state} ({alert.severity})"
+        line = Text.assemble((headline, f"bold {COLOURS[alert.severity]}"), " ", alert.advice)
+        line.rstrip()
+        news.put((alert.asset, line))
+
+    client = paho.Client(CallbackAPIVersion.VERSION2)
+    client.on_message = on_message
+    client.connect(broker.host, broker.port)
+    client.subscribe(ALERTS, 1)
+    client.loop_start()
+    try:
+        yield
+    finally:
+        client.disconnect()
+
+
+def _operate(asset: str, broker: Broker, news: News) -> None:
+    """Run one machine for ever, as a client of the broker like any other."""
+    try:
+        story = STORIES[asset]
+        told = story.tell()
+        first = next(told)  # compiles the simulator, while the daemon compiles its own kernels
+        machine = load_machine(story.machine)
+        with Feeder(broker, asset, story.speed, patience=120) as feeder:
+            start = float(int(time.time()))
+            for lines, cycle in itertools.chain([first], told):
+                for line in lines:
+                    news.put((asset, Text(line, "dim")))
+                feeder.send(cycle_messages(cycle, 0, start, machine))
+                start += cycle.seconds
+    except Exception as error:
+        news.put(error)

@@ -1,0 +1,89 @@
+#!/usr/bin/env python3
+"""Stream simulated aircraft runs through the daemon's intake, model and alert rules.
+
+Reports false alerts on healthy runs, the delay after each fault's onset, and the mildest aperture
+that is still caught. Only the broker is left out.
+"""
+
+import argparse
+import itertools
+import tempfile
+from datetime import datetime
+
+import numpy as np
+import structlog
+
+from edge_monitor.config import Asset, Config
+from edge_monitor.daemon.diagnostician import Diagnostician
+from edge_monitor.daemon.intake import Intake
+from edge_monitor.messages import Alert
+from edge_monitor.mqtt import topics
+from edge_monitor.recordings.traffic import cycle_messages
+from edge_monitor.simulation import Aircraft
+from edge_monitor.simulation.scenario import Fault, run_cycles
+
+DEADLINE = 15  # seconds from onset to alert
+TRIALS = 20
+
+
+class Pipeline:
+    def __init__(self, model: str, seed: int) -> None:
+        self._model = model
+        self._seeds = ([seed, 1_000_000 + run] for run in itertools.count())
+        self.rng = np.random.default_rng(seed)
+
+    def run(self, faults: list[Fault], cycles: int) -> list[tuple[float, Alert]]:
+        """A new aircraft and a new daemon. Returns each alert with its time in seconds."""
+        alerts = []
+        with tempfile.TemporaryDirectory() as folder:
+            settings = Asset(self._model)
+            diagnostician = Diagnostician(Config({"a": settings}, state_dir=folder))
+            manifest = diagnostician.models["a"].manifest
+            intake = Intake({"a": (manifest, settings)})
+            recorded = run_cycles(Aircraft(next(self._seeds)), faults)
+            for number, cycle in zip(range(cycles), recorded, strict=False):
+                messages = cycle_messages(cycle, 0, number * cycle.seconds, manifest.machine)
+                batch = [(topics.sensor("a", sensor), payload) for _, sensor, payload in messages]
+                outgoing = diagnostician.process(intake.receive(batch, 0))
+                alerts += [message for _, message in outgoing if isinstance(message, Alert)]
+            diagnostician.store.close()
+        return [(datetime.fromisoformat(alert.time).timestamp(), alert) for alert in alerts]
+
+    def delay(self, name: str, size: float) -> float:
+        """From an onset at a random moment to the first alert. Infinite if that one is wrong."""
+        onset = 1 + self.rng.random()
+        for t, alert in self.run([Fault(name, size, size, onset)], 4)[:1]:
+            if alert.state == name and t > onset * Aircraft.seconds:
+                return t - onset * Aircraft.seconds
+        return np.inf
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="sim-aircraft")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    pipeline = Pipeline(options.model, options.seed)
+
+    false_alerts = sum(len(pipeline.run([], 20)) for _ in range(100))
+    print(f"10 healthy hours (100 runs of 6 minutes): {false_alerts} alerts", flush=True)
+    for name, degradation in Aircraft.degradations.items():
+        typical = degradation.states[name]
+        sizes = np.linspace(typical - 0.5, typical + 0.5, TRIALS)
+        delays = [pipeline.delay(name, size) for size in sizes]
+        step = 0.1 if name == "filter_clogged" else -0.1  # towards health
+        mildest, size = np.nan, typical + 5 * step
+        while degradation.state(size) and all(
+            pipeline.delay(name, size) <= DEADLINE for _ in range(TRIALS)
+        ):
+            mildest, size = size, round(size + step, 1)
+        print(
+            f"{name:<19} delay: median {np.median(delays):.1f} s, longest {max(delays):.1f} s; "
+            f"mildest caught within {DEADLINE} s in all {TRIALS} runs: {mildest:g} mm",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
