@@ -12,7 +12,7 @@ import torch
 
 from edge_monitor.inference.torchscript import Network
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.simulation import Aircraft
+from edge_monitor.simulation.aircraft import Aircraft
 from edge_monitor.simulation.scenario import SEVERITIES, survey
 from edge_monitor.training.examples import Examples, cut_examples
 from edge_monitor.training.train import RECIPES, train

@@ -19,7 +19,7 @@ from edge_monitor.daemon.intake import Intake
 from edge_monitor.messages import Alert
 from edge_monitor.mqtt import topics
 from edge_monitor.recordings.traffic import cycle_messages
-from edge_monitor.simulation import Aircraft
+from edge_monitor.simulation.aircraft import Aircraft
 from edge_monitor.simulation.scenario import Fault, run_cycles
 
 DEADLINE = 15  # seconds from onset to alert
