@@ -5,92 +5,131 @@ Each component keeps its latest judged verdicts. Once enough in a row agree:
     all the healthy state               → cleared
     all the same other state            → raised or changed
     all worse than now, but differing   → raised or changed, at the mildest of them
+
+The data's health goes through the same rules, as a component of its own.
 """
 
 import math
 from collections import deque
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from edge_monitor.config import Asset
-from edge_monitor.machine import SEVERITIES, UNKNOWN, Machine, State
-from edge_monitor.messages import Alert, Diagnosis, make_id
+from edge_monitor.machine import DATA, SEVERITIES, UNKNOWN, Machine, State
+from edge_monitor.messages import Alert, Diagnosis, Evidence, Health, make_id
+
+DATA_GOOD = State("good", "ok")
+SENSOR_FAULT = State("sensor_fault", "warning", advice="Check these sensors and their settings.")
+DATA_LOST = State("lost", "critical", advice="Check the gateway: the machine is not being watched.")
+LASTING = 30  # seconds; a shorter loss of data is no alert
+
+
+class Sighting(NamedTuple):
+    state: State
+    confidence: float = 1.0
+    evidence: Evidence | None = None
+    why: str = ""
 
 
 class Alerts:
     """One asset's alerts. `latest` holds each component's last event, from before a restart."""
 
-    def __init__(self, machine: Machine, settings: Asset, latest: Iterable[Alert] = ()) -> None:
+    def __init__(
+        self, asset: str, machine: Machine, settings: Asset, latest: Iterable[Alert] = ()
+    ) -> None:
         window = settings.windowing(machine)
-        # By default the first and the last of the agreeing windows share no sample.
-        self._to_raise, self._to_clear = (
-            1 + math.ceil(round((window.seconds if delay is None else delay) / window.period, 6))
-            for delay in (settings.raise_after, settings.clear_after)
-        )
+
+        def windows(delay: float | None, least: float = 0) -> int:
+            # By default the first and the last of the agreeing windows share no sample.
+            seconds = max(window.seconds if delay is None else delay, least)
+            return 1 + math.ceil(round(seconds / window.period, 6))
+
+        to_raise, to_clear = windows(settings.raise_after), windows(settings.clear_after)
+        self._needed = dict.fromkeys(machine.components, (to_raise, to_clear))
+        self._needed[DATA] = (windows(None, LASTING), windows(None))
+        self._asset = asset
         self._states = {
             name: {state.name: state for state in component.states}
             for name, component in machine.components.items()
         }
         self._latest = {alert.component: alert for alert in latest}
-        self._recent: dict[str, deque[tuple[State, float]]] = {
-            name: deque(maxlen=max(self._to_raise, self._to_clear)) for name in self._states
+        self._recent: dict[str, deque[Sighting]] = {
+            name: deque(maxlen=max(needed)) for name, needed in self._needed.items()
         }
 
-    def update(self, diagnosis: Diagnosis) -> list[Alert]:
+    def on_diagnosis(self, diagnosis: Diagnosis) -> list[Alert]:
         events = []
         for component, verdict in diagnosis.components.items():
-            if verdict.state == UNKNOWN:
-                continue
-            recent = self._recent[component]
-            recent.append((self._states[component][verdict.state], verdict.confidence))
-            if state := self._agreed(component):
-                confidence = next(sure for seen, sure in reversed(recent) if seen is state)
-                self._latest[component] = self._event(diagnosis, component, state, confidence)
-                events.append(self._latest[component])
+            if verdict.state != UNKNOWN:
+                state, evidence = self._states[component][verdict.state], verdict.evidence
+                why = f"seen in {evidence}" if evidence else ""
+                sighting = Sighting(state, verdict.confidence, evidence, why)
+                events += self._see(component, sighting, diagnosis.end)
         return events
 
-    def _agreed(self, component: str) -> State | None:
-        """The state that the alert must move to, if any."""
+    def on_health(self, health: Health) -> list[Alert]:
+        faults = [
+            f"{name} {sensor.reason}"
+            for name, sensor in health.sensors.items()
+            if sensor.status in ("failure", "out_of_specification")
+        ]
+        state = DATA_LOST if health.status == "failure" else SENSOR_FAULT if faults else DATA_GOOD
+        everything = not faults or len(faults) == len(health.sensors)
+        why = health.reason if everything and state is DATA_LOST else ", ".join(faults)
+        sighting = Sighting(state, why=why.replace("_", " "))
+        if health.reason == "silent":  # which has lasted already, and brings no windows to count
+            self._recent[DATA].extend([sighting] * max(self._needed[DATA]))
+        return self._see(DATA, sighting, health.time)
+
+    def _see(self, component: str, sighting: Sighting, time: str) -> list[Alert]:
+        self._recent[component].append(sighting)
+        if not (agreed := self._agreed(component)):
+            return []
+        self._latest[component] = self._event(component, agreed, time)
+        return [self._latest[component]]
+
+    def _agreed(self, component: str) -> Sighting | None:
+        """The newest sighting of the state that the alert must move to, if any."""
         recent, latest = self._recent[component], self._latest.get(component)
-        newest = recent[-1][0]
+        newest = recent[-1].state
         current = latest if latest and latest.active else None
         if newest.name == current.state if current else newest.severity == "ok":
             return None
-        needed = self._to_clear if newest.severity == "ok" else self._to_raise
+        needed = self._needed[component][newest.severity == "ok"]
         if len(recent) < needed:
             return None
-        states = [recent[-back][0] for back in range(1, needed + 1)]
-        if all(state is newest for state in states):
-            return newest
+        states = [recent[-back].state for back in range(1, needed + 1)]
         mildest = min(states, key=lambda state: (_rank(state), -states.count(state)))
-        return mildest if _rank(mildest) > (_rank(current) if current else 0) else None
+        if states.count(newest) == needed or _rank(mildest) > (_rank(current) if current else 0):
+            return recent[-1 - states.index(mildest)]
+        return None
 
-    def _event(
-        self, diagnosis: Diagnosis, component: str, state: State, confidence: float
-    ) -> Alert:
-        latest, asset = self._latest.get(component), diagnosis.asset
+    def _event(self, component: str, sighting: Sighting, time: str) -> Alert:
+        latest, state = self._latest.get(component), sighting.state
         seq = latest.seq + 1 if latest else 1
         active = state.severity != "ok"
         event: Literal["raised", "changed", "cleared"]
         if latest and latest.active:
             event, alert_id = "changed" if active else "cleared", latest.id
         else:
-            event, alert_id = "raised", make_id(diagnosis.id, component, seq)
-        wording = state.name.replace("_", " ")
+            event, alert_id = "raised", make_id(self._asset, component, seq, time)
+        wording = ("" if active else "back to ") + state.name.replace("_", " ")
         return Alert(
             id=alert_id,
             seq=seq,
-            asset=asset,
+            asset=self._asset,
             component=component,
             event=event,
             active=active,
             acknowledged=False,
             state=state.name,
             severity=state.severity,
-            confidence=confidence,
-            time=diagnosis.end,
-            message=f"{asset} {component}: {wording if active else f'back to {wording}'}",
+            confidence=sighting.confidence,
+            time=time,
+            message=f"{self._asset} {component}: {wording}"
+            + (sighting.why and f" ({sighting.why})"),
             advice=state.advice,
+            evidence=sighting.evidence,
         )
 
 

@@ -1,13 +1,16 @@
 """The model bundle: one zip file with a machine description, a network and how it was made."""
 
 import hashlib
+import io
 import zipfile
 import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
+from edge_monitor.arrays import Arrays
 from edge_monitor.builtin import locate
 from edge_monitor.errors import UserError
 from edge_monitor.machine import Machine
@@ -16,6 +19,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 SCRIPT = "network.torchscript"
 WEIGHTS = "weights.safetensors"
+LEARNT = "learnt.npz"
 
 
 class Input(msgspec.Struct, frozen=True):
@@ -31,6 +35,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     machine: Machine
     architecture: str
+    network_per_component: bool = False
     inputs: list[Input]  # fastest first, in the order of the network's input
     simulated: bool
     training: dict[str, Any]  # a record for people to read; no code depends on it
@@ -41,15 +46,23 @@ class Bundle(NamedTuple):
     manifest: Manifest
     script: bytes
     weights: bytes
+    learnt: Arrays  # everything besides the network: limits, profile, cycle template, calibration
 
     @property
     def name(self) -> str:
         """The machine's name and a digest that tells one training from another."""
         return f"{self.manifest.machine.name}@{_digest(self.weights)[:8]}"
 
+    def part(self, name: str) -> Arrays:
+        """The learnt arrays whose keys begin with `name/`, by the rest of their keys."""
+        keys = (key.partition("/") for key in self.learnt)
+        return {rest: self.learnt[f"{name}/{rest}"] for first, _, rest in keys if first == name}
+
 
 def write_bundle(bundle: Bundle, path: Path) -> None:
-    files = {SCRIPT: bundle.script, WEIGHTS: bundle.weights}
+    learnt = io.BytesIO()
+    np.savez(learnt, allow_pickle=False, **bundle.learnt)
+    files = {SCRIPT: bundle.script, WEIGHTS: bundle.weights, LEARNT: learnt.getvalue()}
     digests = {name: _digest(data) for name, data in files.items()}
     manifest = msgspec.structs.replace(bundle.manifest, sha256=digests)
     files[MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest))
@@ -72,7 +85,7 @@ def read_bundle(name_or_path: str) -> Bundle:
                     "upgrade Edge Monitor"
                 )
             manifest = msgspec.json.decode(text, type=Manifest)
-            files = {name: archive.read(name) for name in (SCRIPT, WEIGHTS)}
+            files = {name: archive.read(name) for name in (SCRIPT, WEIGHTS, LEARNT)}
     except OSError as error:
         raise UserError(f"cannot read the bundle {path}: {error.strerror}") from None
     except (zipfile.BadZipFile, zlib.error, KeyError, msgspec.DecodeError) as error:
@@ -82,7 +95,7 @@ def read_bundle(name_or_path: str) -> Bundle:
     for name, data in files.items():
         if _digest(data) != manifest.sha256.get(name):
             raise UserError(f"{path}: {name} does not match its checksum; copy the bundle again")
-    return Bundle(manifest, files[SCRIPT], files[WEIGHTS])
+    return Bundle(manifest, files[SCRIPT], files[WEIGHTS], dict(np.load(io.BytesIO(files[LEARNT]))))
 
 
 def _digest(data: bytes) -> str:

@@ -41,6 +41,7 @@ class Asset(Table, frozen=True):
     model: Text
     lateness: Annotated[float, Meta(ge=0, le=600)] = 3
     timeout: PositiveSeconds = 10
+    data_timeout: PositiveSeconds = 120
     hop: PositiveSeconds | None = None
     raise_after: Seconds | None = None
     clear_after: Seconds | None = None

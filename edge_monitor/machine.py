@@ -12,6 +12,7 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 UNKNOWN = "unknown"  # the state of a component that cannot be judged
 MARK = "cycle"  # the topic level that carries cycle marks in place of a sensor's name
+DATA = "data"  # the component that the alert on lost data goes by
 MAX_HZ = 10_000.0
 
 
@@ -68,6 +69,8 @@ class Machine(Table, frozen=True):
             check_name("a sensor", name)
         for name in self.components:
             check_name("a component", name)
+        if DATA in self.components:
+            raise ValueError(f"the component name {DATA!r} is reserved; choose another")
         if MARK in self.sensors:
             raise ValueError(f"the sensor name {MARK!r} is reserved for marks; choose another")
 

@@ -9,6 +9,8 @@ import msgspec
 from edge_monitor.machine import Severity
 
 Status = Literal["ok", "degraded", "no_verdict"]
+# After the status signals of NAMUR NE 107.
+Condition = Literal["good", "maintenance_required", "out_of_specification", "failure"]
 
 
 class Message(msgspec.Struct, frozen=True, tag_field="schema", tag=1):
@@ -16,10 +18,21 @@ class Message(msgspec.Struct, frozen=True, tag_field="schema", tag=1):
         return msgspec.json.encode(self)
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class Evidence(msgspec.Struct, frozen=True):
+    """What drove a verdict: the sensors, weightiest first, and the seconds within the window."""
+
+    sensors: list[str]
+    seconds: tuple[float, float]
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.sensors)} at {self.seconds[0]:g}-{self.seconds[1]:g} s"
+
+
+class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     state: str
     severity: Severity | None  # None when the state is unknown
     confidence: float
+    evidence: Evidence | None = None  # for a faulty state
 
 
 class Diagnosis(Message, frozen=True):
@@ -47,6 +60,21 @@ class Alert(Message, frozen=True):
     time: str
     message: str
     advice: str
+    evidence: Evidence | None
+
+
+class SensorHealth(msgspec.Struct, frozen=True, omit_defaults=True):
+    status: Condition
+    reason: str = ""
+    detail: str = ""
+
+
+class Health(Message, frozen=True):
+    asset: str
+    time: str
+    status: Condition
+    reason: str  # of the asset as a whole, such as `idle`; empty if the sensors say it all
+    sensors: dict[str, SensorHealth]
 
 
 class DaemonStatus(Message, frozen=True):

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import tomli
 
-from edge_monitor.bundle import Input, Manifest
+from edge_monitor.bundle import Bundle, Input, Manifest
 from edge_monitor.machine import Machine
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.recordings.traffic import cycle_messages
@@ -30,9 +30,13 @@ SECONDS = 20
 START = 1_767_225_600.0
 
 
-def manifest(points=(2000, 200, 20), machine=MACHINE):
+def bundle(points=(2000, 200, 20), machine=MACHINE):
+    """Enough of one for the aligner. It has no template, so its cycles are cut at the marks."""
     inputs = [Input(name, n, 0.0, 1.0) for name, n in zip("PFT", points, strict=True)]
-    return Manifest(machine=machine, architecture="", inputs=inputs, simulated=True, training={})
+    manifest = Manifest(
+        machine=machine, architecture="", inputs=inputs, simulated=True, training={}
+    )
+    return Bundle(manifest, b"", b"", {})
 
 
 def make_recording(states, seed=0):

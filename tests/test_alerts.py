@@ -16,12 +16,14 @@ NAMES = [state.name for state in STATES]
 
 
 def play(timeline, machine=RIG, latest=(), **settings):
-    alerts, events = Alerts(machine, Asset("", **settings), latest), []
+    alerts, events = Alerts("rig1", machine, Asset("", **settings), latest), []
     for at, mark in enumerate(timeline):
         verdicts = {"valve": Verdict("unknown", None, 0)} if mark == "?" else {}
         if mark.isdigit():
             verdicts = {"valve": Verdict(NAMES[int(mark)], STATES[int(mark)].severity, 0.99)}
-        events += alerts.update(Diagnosis(str(at), "rig1", "", "", str(at), "ok", [], verdicts))
+        events += alerts.on_diagnosis(
+            Diagnosis(str(at), "rig1", "", "", str(at), "ok", [], verdicts)
+        )
     return events
 
 

@@ -8,21 +8,22 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from press import MACHINE, SECONDS, START, make_recording, manifest, traffic
+from press import MACHINE, SECONDS, START, bundle, make_recording, traffic
 
 from edge_monitor.config import Asset
 from edge_monitor.daemon.intake import Intake
 from edge_monitor.machine import Windowing
+from edge_monitor.windows.aligner import Silence
 
 YEAR = 365 * 86_400
 THREE = make_recording([0, 1, 2])
 OTHER = make_recording([2, 1, 0], seed=7)
-SLIDING = manifest((600, 60, 6), msgspec.structs.replace(MACHINE, window=Windowing(6, 1)))
+SLIDING = bundle((600, 60, 6), msgspec.structs.replace(MACHINE, window=Windowing(6, 1)))
 
 
 class Bench:
     def __init__(self, model=None, **settings):
-        self.intake = Intake({"a": (model or manifest(), Asset("", **settings))})
+        self.intake = Intake({"a": (model or bundle(), Asset("", **settings))})
         self.windows = []
 
     def send(self, messages):
@@ -48,7 +49,7 @@ class Bench:
         assert len(self.windows) == len(expected)
         for window, streams in zip(self.windows, expected, strict=True):
             for got, want in zip(window.streams, streams, strict=True):
-                np.testing.assert_array_equal(got, want)
+                np.testing.assert_array_equal(got.samples(), want)
         return True
 
 
@@ -132,15 +133,15 @@ def test_any_rate_down_to_the_models_is_complete(hz, declared):
     messages = [m for m in traffic(THREE) if m[1] != "P"]
     rate = {"hz": hz} if declared else {}
     messages += [message("P", START + i / hz, v=i, **rate) for i in range(22 * hz)]
-    bench = Bench(manifest((20, 200, 20))).send(sorted(messages))
-    np.testing.assert_array_equal(bench.windows[0].streams[0], np.arange(20 * hz))
+    bench = Bench(bundle((20, 200, 20))).send(sorted(messages))
+    np.testing.assert_array_equal(bench.windows[0].streams[0].samples(), np.arange(20 * hz))
 
 
 def test_null_and_nan_are_missing_samples_that_nobody_waits_for():
     messages = [m for m in traffic(make_recording([0])) if m[1] != "T"]
     messages.append(message("T", START, v=[None, float("nan"), *range(18)]))
     (window,) = Bench().send(messages).windows
-    np.testing.assert_array_equal(window.streams[2], [np.nan, np.nan, *range(18)])
+    np.testing.assert_array_equal(window.streams[2].samples(), [np.nan, np.nan, *range(18)])
 
 
 def test_a_lost_block_is_waited_for_and_counted_if_it_comes_too_late():
@@ -150,7 +151,9 @@ def test_a_lost_block_is_waited_for_and_counted_if_it_comes_too_late():
     bench = Bench().send([m for m in messages if m[0] < START + 23])
     assert not bench.windows
     bench.send([m for m in messages if START + 23 <= m[0] < START + 30]).send([lost])
-    assert np.flatnonzero(np.isnan(bench.windows[0].streams[1])).tolist() == [*range(50, 60)]
+    assert np.flatnonzero(np.isnan(bench.windows[0].streams[1].samples())).tolist() == [
+        *range(50, 60)
+    ]
     bench.send([m for m in messages if m[0] >= START + 30])
     assert bench.starts == [0, 20, 40]
     assert bench.intake.drops.counts == {("sensors/a/F", "late"): 1}
@@ -159,7 +162,7 @@ def test_a_lost_block_is_waited_for_and_counted_if_it_comes_too_late():
 def test_a_sensor_that_lags_too_far_is_counted_late():
     messages = sorted(traffic(THREE), key=lambda m: m[0] + 8 * (m[1] == "T"))
     bench = Bench().send(messages)
-    assert np.isnan(bench.windows[0].streams[2][-1])
+    assert np.isnan(bench.windows[0].streams[2].samples()[-1])
     assert bench.intake.drops.counts["sensors/a/T", "late"] > 0
 
 
@@ -167,8 +170,8 @@ def test_a_source_that_stops_gets_its_cycle_closed_after_the_timeout():
     bench = Bench().send([m for m in traffic(THREE) if m[0] < START + 20])
     assert not bench.wait(10).windows
     assert bench.wait(13).starts == [0]
-    assert np.isnan(bench.windows[0].streams[0][-100:]).all()
-    assert bench.wait(100).starts == [0]
+    assert np.isnan(bench.windows[0].streams[0].samples()[-100:]).all()
+    assert bench.wait(60).starts == [0]
 
 
 @pytest.mark.parametrize("offset", [YEAR, -YEAR, 3600, 8])
@@ -226,8 +229,8 @@ def test_redelivery_across_a_clock_reset_is_no_jump():
 def test_one_sensor_with_a_wrong_clock_does_not_take_the_others_with_it():
     bench = Bench().send(restamp(traffic(THREE), lambda s: 3600 * (s == "P"))).wait(30)
     assert bench.starts == [0, 20, 40]
-    assert all(np.isnan(w.streams[0]).all() for w in bench.windows)
-    assert not any(np.isnan(w.streams[1]).any() for w in bench.windows)
+    assert all(np.isnan(w.streams[0].samples()).all() for w in bench.windows)
+    assert not any(np.isnan(w.streams[1].samples()).any() for w in bench.windows)
 
 
 def test_a_lone_sensor_still_gets_its_cycles_reported():
@@ -245,15 +248,15 @@ def test_a_start_in_mid_cycle_waits_for_the_next_mark():
 
 def test_samples_without_a_mark_are_reported_and_not_cut():
     messages = [m for m in traffic(THREE) if m[:2] != (START + 20, "cycle")]
-    problems = [window.span.problem for window in Bench().send(messages).windows]
-    assert problems == ["", "no cycle mark came", ""]
+    kinds = [window.span.kind for window in Bench().send(messages).windows]
+    assert kinds == ["whole", "unclaimed", "whole"]
     assert Bench().send(traffic(THREE, marks=False)).wait(30).starts == [0, 20, 40]
 
 
 def test_an_aborted_cycle_is_reported_and_the_next_is_whole():
     aborted = [m for m in traffic(OTHER) if m[0] <= START + 8]
     bench = Bench().send(aborted + traffic(THREE, START + 8))
-    assert bench.windows.pop(0).span.problem == "the next cycle began after 8 s of 20 s"
+    assert bench.windows.pop(0).span == (START, START + 8, "aborted")
     assert bench.holds(THREE)
 
 
@@ -265,9 +268,27 @@ def test_sliding_windows(hop, singly):
     assert [w.span.start - start for w in bench.windows] == [*np.arange(0, 54.1, hop or 1)]
     for window in bench.windows:
         first = round((window.span.start - start) * 100)
-        np.testing.assert_array_equal(window.streams[0], THREE.streams["P"].ravel()[first:][:600])
+        np.testing.assert_array_equal(
+            window.streams[0].samples(), THREE.streams["P"].ravel()[first:][:600]
+        )
 
 
 def test_no_sliding_window_spans_a_pause():
     bench = Bench(SLIDING).send(traffic(THREE) + traffic(OTHER, START + 1000))
     assert bench.starts == [*range(55), *range(1000, 1055)]
+
+
+@pytest.mark.parametrize("ppm", [200, -200, 1000])
+def test_a_drifting_clock_leaves_no_hole(ppm):
+    messages = []
+    for due, sensor, payload in traffic(THREE):
+        fields = json.loads(payload)
+        fields["t"] = START + (fields["t"] - START) * (1 + ppm / 1e6)
+        messages.append((due, sensor, json.dumps(fields).encode()))
+    windows = Bench().send(messages).windows
+    assert len(windows) >= 2
+    assert all(np.isfinite(stream.samples()).all() for w in windows for stream in w.streams)
+
+
+def test_a_lasting_silence_is_reported_once_even_if_nothing_ever_came():
+    assert Bench(data_timeout=30).wait(100).windows == [Silence(31)]

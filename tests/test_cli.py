@@ -105,12 +105,13 @@ def test_diagnose_takes_cycles_and_a_start(cli, press):
 def test_gaps_are_bridged_or_refused_with_a_reason(cli, press, tmp_path):
     recording = make_recording([1, 1])
     recording.streams["F"][0, 50:53] = recording.streams["P"][1, 500:900] = np.nan
+    recording.streams["F"][1, 50:90] = np.nan
     write_recording([recording], tmp_path, MACHINE)
     bridged, refused = lines(cli("diagnose", tmp_path, "--model", press / "press.bundle")[1])
     assert (bridged["status"], bridged["components"]["seal"]["state"]) == ("degraded", "worn")
     assert bridged["reasons"] == ["F: 0.3 s of 20 s missing, bridged"]
     assert (refused["status"], refused["components"]) == ("no_verdict", {})
-    assert refused["reasons"] == ["P: 4 s of 20 s missing, too much to bridge"]
+    assert refused["reasons"] == ["P, F: 4 s of 20 s missing, too much to bridge"]
 
 
 @pytest.mark.parametrize(

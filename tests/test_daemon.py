@@ -68,6 +68,7 @@ def test_wear_raises_changes_and_clears_an_alert(plant):
     assert len(plant.client.on("wear/diagnosis")) == 8
     with Client(plant.broker) as latecomer:
         assert latecomer.expect("wear/alerts/seal", 1)[0] == alerts[-1]
+        assert latecomer.expect("wear/health", 1)[0]["status"] == "good"
         assert not latecomer.on("wear/diagnosis")
 
 

@@ -3,7 +3,6 @@ import zipfile
 
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
 
 from edge_monitor.builtin import FOLDER
@@ -13,6 +12,7 @@ from edge_monitor.networks import ARCHITECTURES
 from edge_monitor.networks.attention import HybridAttention
 from edge_monitor.networks.ma_ms1dcnn import MaMs1dcnn
 from edge_monitor.networks.shape import Group, Shape
+from edge_monitor.training.train import restore_network
 
 CPU = torch.device("cpu")
 FULL_RATE = Shape([Group(7, 6000, 100), Group(2, 600, 10), Group(8, 60, 1)], [3, 4, 3, 4])
@@ -96,10 +96,9 @@ def random_batch(manifest):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_bundle_is_small_and_its_plain_weights_are_the_same_network(name):
-    manifest, script, weights = read_bundle(name)
+    manifest, script, *_ = bundle = read_bundle(name)
     assert (FOLDER / f"{name}.bundle").stat().st_size < 5_000_000
-    network = ARCHITECTURES[manifest.architecture](Shape.of(manifest.machine, manifest.inputs))
-    network.load_state_dict(safetensors.torch.load(weights))
+    network = restore_network(bundle)
     batch = random_batch(manifest)
     np.testing.assert_allclose(
         Network(export(network), CPU).logits(batch), Network(script, CPU).logits(batch), atol=1e-4
@@ -119,7 +118,7 @@ def test_an_export_names_no_device_and_no_source_path(name):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_bundle_built_on_a_cpu_runs_on_cuda(name):
-    manifest, script, _ = read_bundle(name)
+    manifest, script, *_ = read_bundle(name)
     assert choose_device("auto").type == "cuda"
     batch = random_batch(manifest)
     on_gpu = Network(script, choose_device("cuda")).logits(batch)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from press import make_recording, manifest, traffic
+from press import bundle, make_recording, traffic
 from structlog.testing import capture_logs
 
 from edge_monitor.config import Asset
@@ -51,7 +51,7 @@ def test_a_malformed_message_names_its_cause(payload, cause):
 
 @given(st.randoms(use_true_random=True))
 def test_damaged_traffic_never_crashes_and_never_touches_another_asset(rng):
-    intake = Intake({name: (manifest(), Asset("")) for name in ("good", "bad")})
+    intake = Intake({name: (bundle(), Asset("")) for name in ("good", "bad")})
     recording, batch = make_recording([0]), []
     for _, sensor, payload in traffic(recording):
         damaged = bytearray(payload)
@@ -60,11 +60,11 @@ def test_damaged_traffic_never_crashes_and_never_touches_another_asset(rng):
         batch += [(f"sensors/bad/{sensor}", bytes(damaged)), (f"sensors/good/{sensor}", payload)]
         batch.append(("edge-monitor/bad/ping", bytes(damaged)))
     (window,) = [item for asset, item in intake.receive(batch, 0) if asset == "good"]
-    np.testing.assert_array_equal(window.streams[0], recording.streams["P"][0])
+    np.testing.assert_array_equal(window.streams[0].samples(), recording.streams["P"][0])
 
 
 def test_drops_are_all_counted_but_seldom_logged():
-    intake = Intake({"a": (manifest(), Asset(""))})
+    intake = Intake({"a": (bundle(), Asset(""))})
     with capture_logs() as logs:
         intake.tick(0)
         intake.receive([("sensors/a/P", b"oops"), ("sensors/a/p", b"{}")] * 500, 0)

@@ -22,7 +22,7 @@ def test_ten_full_rate_cycles_through_the_broker(data, broker, tmp_path, options
         assert b"10 of 10 diagnosed; 40 of 40 states right" in table
         assert {diagnosis["status"] for diagnosis in client.on("rig1/diagnosis")} == {"ok"}
     listen = [need("mosquitto_sub"), "-p", str(broker.port), "-C", "1", "-W", "10"]
-    alert = json.loads(subprocess.check_output([*listen, "-t", "edge-monitor/rig1/alerts/#"]))
+    alert = json.loads(subprocess.check_output([*listen, "-t", "edge-monitor/rig1/alerts/+"]))
     assert (alert["component"], alert["state"]) == ("accumulator", "near_failure")
     assert (alert["seq"], alert["severity"]) == (3, "critical")
 
@@ -34,7 +34,8 @@ def test_full_rate_streams_are_judged_as_their_one_second_means(data, cli):
 
     full = verdicts(data / "uci-hydraulic-100hz", "--cycles", "3:4")
     for component, verdict in verdicts(data / "uci-hydraulic", "--cycles", "1921:1922").items():
-        assert full[component] == pytest.approx(verdict, abs=1e-3)
+        assert full[component]["state"] == verdict["state"]
+        assert full[component]["confidence"] == pytest.approx(verdict["confidence"], abs=1e-3)
 
 
 def test_the_geometry_follows_the_data(data, cli, tmp_path):

@@ -15,7 +15,7 @@ from edge_monitor.recordings.recording import Recording
 from edge_monitor.simulation.aircraft import Aircraft
 from edge_monitor.simulation.scenario import SEVERITIES, survey
 from edge_monitor.training.examples import Examples, cut_examples
-from edge_monitor.training.train import RECIPES, train
+from edge_monitor.training.train import Plan, train
 from edge_monitor.windows.normalizer import normalize
 
 MACHINE = Aircraft.machine()
@@ -45,7 +45,7 @@ def main() -> None:
     for protocol in (paper, held_out):
         fit, test = protocol(options.seed)
         for architecture in options.arch:
-            bundle = train(fit, MACHINE, architecture, RECIPES[architecture], options.seed, CPU)
+            bundle = train(fit, Plan.make(MACHINE, architecture), options.seed, CPU)
             network, inputs, wrong = Network(bundle.script, CPU), bundle.manifest.inputs, 0
             for chosen in np.array_split(np.arange(len(test)), len(test) // 128):
                 logits = network.logits(normalize(inputs, test.windows(inputs, chosen)).values)

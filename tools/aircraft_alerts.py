@@ -39,7 +39,7 @@ class Pipeline:
             settings = Asset(self._model)
             diagnostician = Diagnostician(Config({"a": settings}, state_dir=folder))
             manifest = diagnostician.models["a"].manifest
-            intake = Intake({"a": (manifest, settings)})
+            intake = Intake({"a": (diagnostician.models["a"].bundle, settings)})
             recorded = run_cycles(Aircraft(next(self._seeds)), faults)
             for number, cycle in zip(range(cycles), recorded, strict=False):
                 messages = cycle_messages(cycle, 0, number * cycle.seconds, manifest.machine)

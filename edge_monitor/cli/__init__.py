@@ -9,11 +9,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from edge_monitor.cli import check, demo, diagnose, replay, run, simulate, train
+from edge_monitor.cli import check, demo, diagnose, evaluate, replay, run, simulate, train
 from edge_monitor.errors import Failure, UserError
 
-COMMANDS = [demo, run, check, replay, diagnose, train, simulate]
-EXTRAS = {"safetensors": "train", "amqtt": "demo"}
+COMMANDS = [demo, run, check, replay, diagnose, train, evaluate, simulate]
+EXTRAS = {"safetensors": "train", "sklearn": "train", "matplotlib": "train", "amqtt": "demo"}
 
 
 class Parser(argparse.ArgumentParser):

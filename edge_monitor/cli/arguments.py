@@ -2,13 +2,17 @@
 
 import math
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import get_args
 
+from msgspec import structs
+
 from edge_monitor.config import Device
+from edge_monitor.errors import UserError
+from edge_monitor.machine import Machine, Windowing, load_machine
 
 
 def add_config(parser: ArgumentParser) -> None:
@@ -64,6 +68,41 @@ def add_seed(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=whole(0, 2**32 - 1), default=0, metavar="N", help="default: 0"
     )
+
+
+def add_training(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--arch",
+        metavar="NAME",
+        help="ma-ms1dcnn (default for cycles), cnn-lstm-attention (default for sliding windows), "
+        "1dffcnn or stacked-lstm",
+    )
+    parser.add_argument(
+        "--recipe",
+        choices=["default", "paper"],
+        default="default",
+        help="paper: a network per component as in the MA-MS1DCNN paper, with no linear path",
+    )
+    parser.add_argument(
+        "--window",
+        type=number(0.1, 3600),
+        metavar="SECONDS",
+        help="length of the sliding windows (default: the machine's)",
+    )
+    parser.add_argument(
+        "--epochs", type=whole(1, 100_000), metavar="N", help="default: the recipe's"
+    )
+    add_seed(parser)
+    add_device(parser)
+
+
+def machine_to_train(options: Namespace) -> Machine:
+    machine = load_machine(options.machine)
+    if not options.window:
+        return machine
+    if not machine.window.hop:
+        raise UserError(f"{machine.name} is diagnosed cycle by cycle; leave out --window")
+    return structs.replace(machine, window=Windowing(options.window, machine.window.hop))
 
 
 def cycle_range(text: str) -> slice:

@@ -5,12 +5,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from msgspec import structs
-
 from edge_monitor.bundle import write_bundle
 from edge_monitor.cli import arguments
-from edge_monitor.errors import UserError, suggest
-from edge_monitor.machine import Windowing, load_machine
+from edge_monitor.errors import UserError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -18,25 +15,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--machine", required=True, help="a built-in machine, or a TOML file")
     parser.add_argument("--out", type=Path, required=True, metavar="BUNDLE", help="file to write")
     parser.add_argument(
-        "--arch",
-        metavar="NAME",
-        help="ma-ms1dcnn (default for cycles), cnn-lstm-attention (default for sliding windows), "
-        "1dffcnn or stacked-lstm",
-    )
-    parser.add_argument(
-        "--window",
-        type=arguments.number(0.1, 3600),
-        metavar="SECONDS",
-        help="length of the sliding windows (default: the machine's)",
-    )
-    parser.add_argument(
-        "--epochs", type=arguments.whole(1, 100_000), metavar="N", help="default: by architecture"
-    )
-    parser.add_argument(
         "--note", default="", help="kept in the bundle, such as credit for the data"
     )
-    arguments.add_seed(parser)
-    arguments.add_device(parser)
+    arguments.add_training(parser)
 
 
 def run(options: Namespace) -> None:
@@ -45,23 +26,15 @@ def run(options: Namespace) -> None:
     out: Path = options.out
     if out.is_dir() or not os.access(out.parent, os.W_OK):
         raise UserError(f"cannot write {out}; --out must be a file in a folder you can write to")
-    machine = load_machine(options.machine)
-    if options.window:
-        if not machine.window.hop:
-            raise UserError(f"{machine.name} is diagnosed cycle by cycle; leave out --window")
-        machine = structs.replace(machine, window=Windowing(options.window, machine.window.hop))
+    machine = arguments.machine_to_train(options)
     recording = read_recording(options.recording, machine).take(options.cycles)
 
     from edge_monitor.cli.progress import progress_bar
     from edge_monitor.inference.torchscript import choose_device
     from edge_monitor.training.examples import cut_examples
-    from edge_monitor.training.train import RECIPES, train, windows_by_state
+    from edge_monitor.training.train import Plan, train, windows_by_state
 
-    architecture = options.arch or ("cnn-lstm-attention" if machine.window.hop else "ma-ms1dcnn")
-    if architecture not in RECIPES:
-        raise UserError(f"no architecture {architecture!r}; {suggest(architecture, RECIPES)}")
-    recipe = RECIPES[architecture]
-    recipe = recipe._replace(epochs=options.epochs or recipe.epochs)
+    plan = Plan.make(machine, options.arch, options.epochs, options.recipe == "paper")
     device = choose_device(options.device)
     examples = cut_examples(recording, machine)
     for component, counts in windows_by_state(examples, machine).items():
@@ -71,9 +44,12 @@ def run(options: Namespace) -> None:
                 "the recording has no example",
                 file=sys.stderr,
             )
-    with progress_bar(f"Training on {device.type}", recipe.epochs) as step:
-        bundle = train(
-            examples, machine, architecture, recipe, options.seed, device, step, options.note
+    with progress_bar(f"Training on {device.type}", plan.epochs) as step:
+        bundle = train(examples, plan, options.seed, device, step, options.note)
+    if not machine.window.hop and not bundle.part("template"):
+        print(
+            "warning: no sensor shows reliably where a cycle starts; this model needs exact marks",
+            file=sys.stderr,
         )
     write_bundle(bundle, out)
-    print(f"Wrote {out}: {bundle.name}, {architecture}, {out.stat().st_size / 1e6:.1f} MB")
+    print(f"Wrote {out}: {bundle.name}, {plan.architecture}, {out.stat().st_size / 1e6:.1f} MB")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from functools import partial
 
-from edge_monitor.bundle import Manifest
+from edge_monitor.bundle import Bundle
 from edge_monitor.config import Asset
 from edge_monitor.daemon.drops import Drops
 from edge_monitor.errors import suggest
@@ -12,28 +12,28 @@ from edge_monitor.machine import MARK
 from edge_monitor.messages import Pong
 from edge_monitor.mqtt import topics
 from edge_monitor.payloads import Malformed, decode_mark, decode_ping, decode_samples
-from edge_monitor.windows.aligner import Aligner, Window
+from edge_monitor.windows.aligner import Aligner, Silence, Window
 
 # By asset. A pong queues behind the windows, so that it is published after their diagnoses.
-Work = list[tuple[str, Window | Pong]]
+Work = list[tuple[str, Window | Silence | Pong]]
 
 
 class Intake:
-    def __init__(self, assets: dict[str, tuple[Manifest, Asset]]) -> None:
+    def __init__(self, assets: dict[str, tuple[Bundle, Asset]]) -> None:
         self.drops = Drops()
         self.filters: list[str] = []
         self._work: Work = []
         self._aligners: dict[str, Aligner] = {}
         self._sensors: dict[str, tuple[str, Aligner, int, float]] = {}  # by topic
         self._heard = dict.fromkeys(assets, -math.inf)
-        for asset, (manifest, settings) in assets.items():
+        for asset, (bundle, settings) in assets.items():
             aligner = Aligner(
-                manifest, settings, partial(self._queue, asset), partial(self._drop, asset)
+                bundle, settings, partial(self._queue, asset), partial(self._drop, asset)
             )
             self._aligners[asset] = aligner
             self.filters += [topics.sensor(asset, "+"), topics.ping(asset)]
             for number, sensor in enumerate(aligner.sensors):
-                native_hz = manifest.machine.sensors[sensor].hz
+                native_hz = bundle.manifest.machine.sensors[sensor].hz
                 self._sensors[topics.sensor(asset, sensor)] = (asset, aligner, number, native_hz)
 
     def receive(self, batch: Iterable[tuple[str, bytes]], now: float) -> Work:
@@ -70,7 +70,7 @@ class Intake:
             cause = f"the model has no such sensor; {suggest(leaf[:50], aligner.sensors)}"
             self.drops.add(topic, "unknown sensor", cause)
 
-    def _queue(self, asset: str, item: Window | Pong) -> None:
+    def _queue(self, asset: str, item: Window | Silence | Pong) -> None:
         self._work.append((asset, item))
 
     def _drop(self, asset: str, sensor: str, reason: str) -> None:

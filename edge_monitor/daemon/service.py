@@ -33,7 +33,7 @@ class Service:
         self._worker = ThreadPoolExecutor(1, "diagnostician")
         self._diagnostician = self._worker.submit(Diagnostician, config).result()
         models = self._diagnostician.models
-        self._intake = Intake({a: (models[a].manifest, s) for a, s in config.assets.items()})
+        self._intake = Intake({a: (models[a].bundle, s) for a, s in config.assets.items()})
         self._queue: asyncio.Queue[Work] = asyncio.Queue(MOST_QUEUED)
         self._subscription = Subscription(
             f"edge-monitor-{config.name}-in", self._intake.filters, self._receive

@@ -6,24 +6,25 @@ from edge_monitor.config import Asset
 from edge_monitor.inference.model import BATCH, Model
 from edge_monitor.messages import Diagnosis
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.windows.aligner import Aligner, Window
+from edge_monitor.windows.aligner import Aligner, Silence, Window
 
 
 def diagnose_recording(
     recording: Recording, model: Model, settings: Asset, asset: str, start: float
 ) -> Iterator[Diagnosis]:
-    due: list[tuple[str, Window]] = []
-    aligner = Aligner(
-        model.manifest, settings, lambda window: due.append((asset, window)), lambda *_: None
-    )
+    due: list[Window | Silence] = []
+    aligner = Aligner(model.bundle, settings, due.append, lambda *_: None)
     for cycle in range(len(recording)):
         t = start + cycle * recording.seconds
         aligner.mark(t)
         for number, sensor in enumerate(aligner.sensors):
             block = recording.streams[sensor][cycle].astype(float)
             aligner.add(number, t, recording.hz(sensor), block)
-        if len(due) >= BATCH:
-            yield from model.diagnose(due)
+        if last := cycle == len(recording) - 1:
+            aligner.flush()
+        if last or len(due) >= BATCH:
+            windows = [item for item in due if isinstance(item, Window)]
             due.clear()
-    aligner.flush()
-    yield from model.diagnose(due)
+            for window, judgement in zip(windows, model.judge(windows), strict=True):
+                if judgement.finding != "idle":
+                    yield model.diagnosis(asset, window, judgement)

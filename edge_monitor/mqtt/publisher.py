@@ -12,7 +12,7 @@ import structlog
 from msgspec import structs
 
 from edge_monitor.config import Broker
-from edge_monitor.messages import Alert, DaemonStatus, Message
+from edge_monitor.messages import Alert, DaemonStatus, Health, Message
 from edge_monitor.mqtt import topics
 from edge_monitor.mqtt.connection import open_client, stay_connected
 
@@ -83,7 +83,7 @@ class Publisher:
             batch = list(islice(self._waiting, IN_FLIGHT))
             await asyncio.gather(
                 *(
-                    client.publish(t, m.encode(), qos=1, retain=isinstance(m, Alert))
+                    client.publish(t, m.encode(), qos=1, retain=isinstance(m, Alert | Health))
                     for t, m in batch
                 )
             )

@@ -13,6 +13,10 @@ def alert(asset: str, component: str) -> str:
     return f"edge-monitor/{asset}/alerts/{component}"
 
 
+def health(asset: str) -> str:
+    return f"edge-monitor/{asset}/health"
+
+
 def ping(asset: str) -> str:
     return f"edge-monitor/{asset}/ping"
 

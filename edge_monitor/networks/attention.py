@@ -3,6 +3,8 @@
 Every module takes and returns (batch, channel, time).
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -17,8 +19,10 @@ class ImportanceAttention(nn.Module):
         self.second = nn.Linear(channels, channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        weights = torch.sigmoid(self.second(torch.relu(self.first(x.amax(2)))))
-        return weights.unsqueeze(2) * x
+        return self.weights(x).unsqueeze(2) * x
+
+    def weights(self, x: Tensor) -> Tensor:
+        return torch.sigmoid(self.second(torch.relu(self.first(x.amax(2)))))
 
 
 class CorrelationAttention(nn.Module):
@@ -32,12 +36,14 @@ class CorrelationAttention(nn.Module):
         self.select = nn.Sequential(nn.Linear(1, 2), nn.BatchNorm1d(2), nn.ReLU())
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.weights(x).unsqueeze(2) * x  # (20)
+
+    def weights(self, x: Tensor) -> Tensor:
         peaks = x.amax(2).unsqueeze(1)  # (13)
         scales = torch.cat([self.narrow(peaks), self.wide(peaks)], 1)  # (14)
         summary = scales.sum(1).mean(1, keepdim=True)  # (15, 16)
         shares = torch.softmax(self.select(summary), 1)  # (17, 18)
-        weights = torch.sigmoid((shares.unsqueeze(2) * scales).sum(1))  # (19)
-        return weights.unsqueeze(2) * x  # (20)
+        return torch.sigmoid((shares.unsqueeze(2) * scales).sum(1))  # (19)
 
 
 class HybridAttention(nn.Module):
@@ -52,3 +58,27 @@ class HybridAttention(nn.Module):
         important: Tensor = self.importance(x) + x
         correlated: Tensor = self.correlation(important)
         return correlated + important
+
+
+class Residual(nn.Module):
+    """Attention blocks side by side, around one residual connection."""
+
+    def __init__(self, *blocks: nn.Module) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(blocks)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + torch.stack([block(x) for block in self.blocks]).sum(0)
+
+
+# What Tables 6 and 7 compare. Each is built from the number of channels.
+ARRANGEMENTS: dict[str, Callable[[int], nn.Module]] = {
+    "no attention": nn.Identity,
+    "IAM": lambda n: Residual(ImportanceAttention(n)),
+    "CAM": lambda n: Residual(CorrelationAttention()),
+    "parallel": lambda n: Residual(ImportanceAttention(n), CorrelationAttention()),
+    "CAM then IAM": lambda n: nn.Sequential(
+        Residual(CorrelationAttention()), Residual(ImportanceAttention(n))
+    ),
+    "IAM then CAM": HybridAttention,
+}

@@ -1,6 +1,7 @@
 """MA-MS1DCNN: a convolutional extractor with hybrid attention per rate, fused and classified."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -27,7 +28,7 @@ POOL = 2  # the paper gives no pooling size
 
 
 class Extractor(nn.Module):
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: Group, attention: Callable[[int], nn.Module]) -> None:
         super().__init__()
         self.sensors = group.sensors
         nearest = min(GEOMETRY, key=lambda hz: abs(math.log(hz / group.hz)))
@@ -45,7 +46,7 @@ class Extractor(nn.Module):
             ]
             channels, length = convolution.channels, length // pool
         self.blocks = nn.Sequential(*layers)
-        self.attention = HybridAttention(channels)
+        self.attention = attention(channels)
         self.features = channels * length
 
     def forward(self, x: Tensor) -> Tensor:
@@ -56,9 +57,11 @@ class Extractor(nn.Module):
 class MaMs1dcnn(nn.Module):
     """One trunk for all components, and the paper's two-layer classifier (27) for each."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(
+        self, shape: Shape, attention: Callable[[int], nn.Module] = HybridAttention
+    ) -> None:
         super().__init__()
-        extractors = [Extractor(group) for group in shape.groups]
+        extractors = [Extractor(group, attention) for group in shape.groups]
         self.widths = [group.sensors * group.points for group in shape.groups]
         self.extractors = nn.ModuleList(extractors)
         # The classifiers' first layers, side by side so that they cost one multiplication.

@@ -29,6 +29,11 @@ class Recording:
     def hz(self, sensor: str) -> float:
         return float(self.streams[sensor].shape[1] / self.seconds)
 
+    def require_labels(self) -> Integers:
+        if self.labels is None:
+            raise UserError("the recording has no labels; add a profile.txt with a row per cycle")
+        return self.labels
+
     def take(self, cycles: slice | Integers) -> "Recording":
         if isinstance(cycles, slice) and max(cycles.start + 1, cycles.stop or 0) > len(self):
             raise UserError(

@@ -1,11 +1,13 @@
 """Diagnoses set against the labels of the recording that they came from."""
 
 from collections import Counter
+from datetime import datetime
 from itertools import groupby
 
+from edge_monitor.columns import format_columns
 from edge_monitor.config import Asset
 from edge_monitor.machine import Machine
-from edge_monitor.messages import Diagnosis, format_time
+from edge_monitor.messages import Diagnosis
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.windows.schedule import Sliding, Span
 
@@ -18,16 +20,21 @@ class Scorecard:
         self._recording, self._machine = recording, machine
         self._start, self._first = start, first
         self._window = settings.windowing(machine)
-        self._spans = {format_time(span.start): span for span in self._expected()}
-        self._rows: dict[str, list[str]] = {}  # by start
-        self._right: dict[str, list[bool]] = {}
+        self._spans = dict(enumerate(self._expected()))
+        self._rows: dict[int, list[str]] = {}
+        self._right: dict[int, list[bool]] = {}
 
     @property
     def missing(self) -> int:
         return len(self._spans) - len(self._rows)
 
     def add(self, diagnosis: Diagnosis) -> None:
-        if not (span := self._spans.get(diagnosis.start)):
+        if not self._spans:
+            return
+        # The cycle lock may move a start a little from where the recording has it.
+        offset = datetime.fromisoformat(diagnosis.start).timestamp() - self._spans[0].start
+        number, error = divmod(offset / self._window.period + 0.1, 1)
+        if error > 0.2 or not (span := self._spans.get(place := int(number))):
             return
         truth, cells, right = self._truth(span), [], []
         for i, component in enumerate(self._machine.components):
@@ -36,25 +43,23 @@ class Scorecard:
             right.append(bool(truth) and state == truth[i])
             cells.append(f"{state} (label: {truth[i]})" if truth and not right[-1] else state)
         reasons = f" ({'; '.join(diagnosis.reasons)})" if diagnosis.reasons else ""
-        self._rows[diagnosis.start] = [*cells, diagnosis.status + reasons]
-        self._right[diagnosis.start] = right
+        self._rows[place] = [*cells, diagnosis.status + reasons]
+        self._right[place] = right
 
     def table(self) -> str:
         """Neighbours that read the same share a line."""
         components = list(self._machine.components)
         lines = [["seconds" if self._window.hop else "cycles", *components, "status"]]
         absent = [*["-"] * len(components), "missing"]
-        for row, starts in groupby(self._spans, key=lambda start: self._rows.get(start, absent)):
-            lines.append([self._name([self._spans[start] for start in starts]), *row])
+        for row, places in groupby(self._spans, key=lambda place: self._rows.get(place, absent)):
+            lines.append([self._name([self._spans[place] for place in places]), *row])
         summary = f"{len(self._rows)} of {len(self._spans)} diagnosed"
         if labelled := sum(bool(self._truth(span)) for span in self._spans.values()):
             right = Counter(i for row in self._right.values() for i, ok in enumerate(row) if ok)
             lines.append(["right", *(f"{right[i]}/{labelled}" for i in range(len(components))), ""])
             states = labelled * len(components)
             summary += f"; {right.total()} of {states} states right ({right.total() / states:.2%})"
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        rows = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-        return "\n".join([*rows, summary])
+        return f"{format_columns(lines)}\n{summary}"
 
     def _expected(self) -> list[Span]:
         seconds, length = self._window.seconds, self._recording.seconds

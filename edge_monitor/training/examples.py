@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_monitor.arrays import Floats, Integers
+from edge_monitor.arrays import Flags, Floats, Integers
 from edge_monitor.bundle import Input
 from edge_monitor.errors import UserError
 from edge_monitor.machine import Machine
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.windows.normalizer import normalize
-from edge_monitor.windows.quality import assess
 
 STRIDE = 0.1  # seconds between the sliding windows that training draws from
+MOST_BRIDGED = 0.005  # of a window's points
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,25 @@ class Examples:
 
     def take(self, chosen: Integers) -> "Examples":
         return Examples(self.recording, self.seconds, self.starts[chosen], self.labels[chosen])
+
+    def cycles(self) -> tuple[Integers, Integers]:
+        """The cycle in which each window starts, and the one in which it ends."""
+        edges = np.add.outer([1e-6, self.seconds - 1e-6], self.starts)
+        first, last = (edges // self.recording.seconds).astype(int)
+        return first, last
+
+    def within(self, cycles: Flags) -> "Examples":
+        """The windows that touch no cycle but these."""
+        first, last = self.cycles()
+        others = np.append(0, np.cumsum(~cycles))
+        return self.take(np.flatnonzero(others[last + 1] == others[first]))
+
+    def batches(self, size: int = 256) -> list[Integers]:
+        return np.array_split(np.arange(len(self)), -(-len(self) // size))
+
+    def runs(self) -> Integers:
+        """Numbers each window by its run: an unbroken stretch with the same labels."""
+        return number_runs(self.labels)
 
     def points(self, sensor: str) -> int:
         return round(self.seconds * self.recording.hz(sensor))
@@ -47,22 +66,23 @@ class Examples:
 
 def cut_examples(recording: Recording, machine: Machine, stride: float = STRIDE) -> Examples:
     """Each cycle or, for sliding windows, each window within a stretch of unchanged labels."""
-    labels, seconds = recording.labels, machine.window.seconds
-    if labels is None:
-        raise UserError("the recording has no labels; add a profile.txt with a row per cycle")
+    labels, seconds = recording.require_labels(), machine.window.seconds
     if not machine.window.hop:
         return Examples(recording, seconds, np.arange(len(recording)) * seconds, labels)
-    run = np.cumsum(np.diff(labels, axis=0, prepend=labels[:1]).any(axis=1))
     starts = np.arange(0, len(recording) * recording.seconds - seconds + 1e-6, stride)
-    first = ((starts + 1e-6) // recording.seconds).astype(int)
-    last = ((starts + seconds - 1e-6) // recording.seconds).astype(int)
+    first, last = Examples(recording, seconds, starts, labels).cycles()
+    run = number_runs(labels)
     within = run[first] == run[last]
     return Examples(recording, seconds, starts[within], labels[first[within]])
 
 
+def number_runs(labels: Integers) -> Integers:
+    return np.cumsum(np.diff(labels, axis=0, prepend=labels[:1]).any(axis=1))
+
+
 def measure_inputs(examples: Examples) -> list[Input]:
     """Each sensor at its recorded rate, scaled by the cycles that the examples start in."""
-    cycles = np.unique(((examples.starts + 1e-6) // examples.recording.seconds).astype(int))
+    cycles = np.unique(examples.cycles()[0])
     inputs = []
     for sensor, stream in examples.recording.streams.items():
         samples = stream[cycles]
@@ -75,11 +95,10 @@ def measure_inputs(examples: Examples) -> list[Input]:
 
 
 def trustworthy(examples: Examples, inputs: list[Input]) -> Examples:
-    """Leave out the windows that would get no verdict in service."""
+    """Leave out the windows with more than a trace of missing samples."""
     if all(np.isfinite(stream).all() for stream in examples.recording.streams.values()):
         return examples
     keep = []
-    for index in np.arange(len(examples)).reshape(-1, 1):
-        _, missing, longest_gap = normalize(inputs, examples.windows(inputs, index))
-        keep.append(assess(inputs, examples.seconds, missing[0], longest_gap[0])[0] != "no_verdict")
-    return examples.take(np.flatnonzero(keep))
+    for chosen in examples.batches():
+        keep.append(normalize(inputs, examples.windows(inputs, chosen)).lost.mean(1) < MOST_BRIDGED)
+    return examples.take(np.flatnonzero(np.concatenate(keep)))

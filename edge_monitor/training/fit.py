@@ -2,75 +2,85 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim import lr_scheduler
 
+from edge_monitor.arrays import Floats
 from edge_monitor.bundle import Input
+from edge_monitor.machine import Machine
+from edge_monitor.networks.shape import Shape
+from edge_monitor.training.augment import Augment
 from edge_monitor.training.examples import Examples
-from edge_monitor.training.gaps import Gaps
+from edge_monitor.training.recipes import Recipe
 from edge_monitor.windows.normalizer import normalize
 
 
-class Recipe(NamedTuple):
-    epochs: int
-    batch: int = 32
-    learning_rate: float = 5e-3  # the peak of a one-cycle schedule
-    weight_decay: float = 0.05
-    label_smoothing: float = 0.02
-    gap_share: float = 0.5  # of the windows, which get gaps cut into them
-    most_windows: int = 4096  # drawn per epoch; sliding windows overlap too much to need all
+@dataclass(frozen=True)
+class Trainer:
+    machine: Machine
+    inputs: list[Input]
+    seed: int
+    device: torch.device
+    on_epoch: Callable[[], None]
+
+    def fit(
+        self,
+        build: Callable[[Shape], nn.Module],
+        examples: Examples,
+        recipe: Recipe,
+        components: slice = slice(None),
+    ) -> tuple[nn.Module, list[float]]:
+        """A new network with its last weights, and each epoch's loss."""
+        torch.manual_seed(self.seed)
+        rng = np.random.default_rng(self.seed)
+        groups, states = Shape.of(self.machine, self.inputs)
+        states = states[components]
+        network = build(Shape(groups, states)).to(self.device)
+        augment = Augment(self.machine, self.inputs, rng)
+        drawn = min(len(examples), recipe.most_windows)
+        # Batches of nearly equal size, since batch normalization cannot take a single window.
+        batches = math.ceil(drawn / recipe.batch)
+        optimizer = torch.optim.AdamW(
+            network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        )
+        schedule = (
+            lr_scheduler.StepLR(optimizer, recipe.drop_every * batches, 0.1)
+            if recipe.drop_every
+            else lr_scheduler.OneCycleLR(optimizer, recipe.learning_rate, recipe.epochs * batches)
+        )
+        losses = []
+        for _ in range(recipe.epochs):
+            total = torch.zeros((), device=self.device)
+            for chosen in np.array_split(rng.permutation(len(examples))[:drawn], batches):
+                values = normalize(self.inputs, examples.windows(self.inputs, chosen)).values
+                values = augment.shift(values, recipe.shifted)
+                augment.leave_out(values, recipe.incomplete)
+                logits = network(torch.from_numpy(values).to(self.device)).split(states, 1)
+                labels = torch.from_numpy(examples.labels[chosen, components]).to(self.device)
+                loss = _loss(logits, labels, recipe.label_smoothing)
+                optimizer.zero_grad()
+                loss.backward()
+                if not recipe.drop_every:  # the one-cycle schedule's peak needs a rein
+                    nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+                optimizer.step()
+                schedule.step()
+                total += loss.detach()
+            losses.append(round(total.item() / batches, 5))
+            self.on_epoch()
+        return network.eval(), losses
+
+    def logits(self, network: nn.Module, values: Floats) -> Floats:
+        with torch.inference_mode():
+            batches = torch.from_numpy(values).split(128)
+            return torch.cat([network(batch.to(self.device)) for batch in batches]).cpu().numpy()
 
 
-def fit(
-    network: nn.Module,
-    states: list[int],
-    examples: Examples,
-    inputs: list[Input],
-    recipe: Recipe,
-    seed: int,
-    device: torch.device,
-    on_epoch: Callable[[], None],
-) -> list[float]:
-    """Train for the recipe's epochs and keep the last weights. Returns each epoch's loss."""
-    rng = np.random.default_rng(seed)
-    gaps = Gaps(examples, inputs, rng)
-    drawn = min(len(examples), recipe.most_windows)
-    # Batches of nearly equal size, since batch normalization cannot take a single window.
-    batches = math.ceil(drawn / recipe.batch)
-    network.to(device).train()
-    optimizer = torch.optim.AdamW(
-        network.parameters(), weight_decay=recipe.weight_decay, fused=True
-    )
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, recipe.learning_rate, total_steps=recipe.epochs * batches
-    )
-    losses = []
-    for _ in range(recipe.epochs):
-        total = torch.zeros((), device=device)
-        for chosen in np.array_split(rng.permutation(len(examples))[:drawn], batches):
-            windows = [
-                gaps.cut(window) if rng.random() < recipe.gap_share else window
-                for window in examples.windows(inputs, chosen)
-            ]
-            logits = network(torch.from_numpy(normalize(inputs, windows).values).to(device))
-            labels = torch.from_numpy(examples.labels[chosen]).to(device)
-            loss = torch.stack(
-                [
-                    functional.cross_entropy(part, truth, label_smoothing=recipe.label_smoothing)
-                    for part, truth in zip(logits.split(states, 1), labels.T, strict=True)
-                ]
-            ).mean()
-            optimizer.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-            optimizer.step()
-            schedule.step()
-            total += loss.detach()
-        losses.append(total.item() / batches)
-        on_epoch()
-    network.eval()
-    return losses
+def _loss(logits: list[Tensor], labels: Tensor, smoothing: float) -> Tensor:
+    pairs = zip(logits, labels.T, strict=True)
+    losses = [functional.cross_entropy(x, truth, label_smoothing=smoothing) for x, truth in pairs]
+    return torch.stack(losses).mean()

@@ -11,18 +11,30 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from edge_monitor.arrays import Doubles, Floats
-from edge_monitor.bundle import Manifest
+import numpy as np
+
+from edge_monitor.arrays import Doubles
+from edge_monitor.bundle import Bundle
 from edge_monitor.config import Asset
-from edge_monitor.windows.ring import Ring
+from edge_monitor.windows.lock import CycleLock
+from edge_monitor.windows.ring import Ring, Stream
 from edge_monitor.windows.schedule import Span, make_schedule
+from edge_monitor.windows.template import Template, best_start
 from edge_monitor.windows.timeline import REACH, Jump, Timeline
+
+MARGIN = 1 / 60  # of a cycle, kept on either side so that a skewed sensor can be moved
 
 
 class Window(NamedTuple):
     span: Span
     timeline: int  # rises with each jump backwards, after which the same times can come again
-    streams: list[Floats]  # one per input of the model, or none if the span has a problem
+    streams: list[Stream]  # one per input of the model; none for an aborted cycle
+
+
+class Silence(NamedTuple):
+    """No usable sample has come for this long."""
+
+    seconds: float
 
 
 class Aligner:
@@ -30,14 +42,16 @@ class Aligner:
 
     def __init__(
         self,
-        manifest: Manifest,
+        bundle: Bundle,
         settings: Asset,
-        emit: Callable[[Window], None],
+        emit: Callable[[Window | Silence], None],
         drop: Callable[[str, str], None],
     ) -> None:
+        manifest = bundle.manifest
         self.windowing = settings.windowing(manifest.machine)
         self.sensors = [each.sensor for each in manifest.inputs]
         self._lateness, self._timeout = settings.lateness, settings.timeout
+        self._data_timeout = settings.data_timeout
         self._emit = emit
         self._drop: Callable[[int, str], None] = lambda i, why: drop(self.sensors[i], why)
         seconds = self.windowing.seconds
@@ -48,13 +62,17 @@ class Aligner:
         self._block_seconds = [0.0] * len(self._rings)  # of each sensor's latest message
         self._timeline = Timeline(len(self._rings), seconds, self._lateness, self._drop)
         self._timelines = 0
-        self._schedule = make_schedule(self.windowing)
+        self._margin = 0.0 if self.windowing.hop else MARGIN * seconds
+        arrays = bundle.part("template")
+        self._template = Template(**arrays) if arrays else None
+        self._begin_timeline()
         self._marks_behind: deque[tuple[float, float]] = deque(maxlen=16)  # (time, clock then)
 
         self._span = Span(math.inf, math.inf)  # the next to close; none until samples come
-        self._streams: dict[int, Floats] = {}  # of the sensors that are complete for it
+        self._streams: dict[int, Stream] = {}  # of the sensors that are complete for it
         self._missed: dict[int, float] = {}  # the end of the last window closed without a sensor
         self._still = (-math.inf, math.inf)  # the asset's clock, and since when it has stood there
+        self._flushed = self._silent = False  # what has been done about that
 
     @property
     def longest_block(self) -> float:
@@ -70,8 +88,12 @@ class Aligner:
             return
         if self._missed and t < self._missed.get(sensor, t) and t >= ring.end - 0.5 / hz:
             self._drop(sensor, "late")
-        ring.place(t, hz, block, span.start - self._lateness - 1 / ring.least_hz)
+        ring.place(t, hz, block, span.start - self._lateness - 3 / ring.least_hz)
         self._block_seconds[sensor] = seconds
+        if self._lock and t + seconds >= self._lock.due:
+            self._lock.search(self._frontier())
+            self._replan()
+            span = self._span
         if ring.end >= span.end - 1 / hz and t < span.end + 1.5 / ring.least_hz:
             self._check(sensor)
         elif self._timeline.clock < span.end:
@@ -83,40 +105,67 @@ class Aligner:
         behind = t < clock - self._lateness
         if behind:  # perhaps the first sign of a jump backwards
             self._marks_behind.append((t, clock))
-        self._schedule.mark(t, behind)
-        if clock > -math.inf and self._schedule.next() != self._span:
-            self._open_next()
-            self._close_due()
+        (self._lock or self._schedule).mark(t, behind)
+        self._replan()
 
     def tick(self, now: float) -> None:
         """Call about once a second with a steady clock, to notice a source that has stopped."""
         clock, since = self._still
-        if clock != self._timeline.clock:
-            self._still = (self._timeline.clock, now)
-        elif now - since > self._timeout + self.longest_block:
-            self._still = (clock, now)
+        if clock != self._timeline.clock or since > now:
+            self._still, self._flushed, self._silent = (self._timeline.clock, now), False, False
+            return
+        quiet = now - since - self.longest_block
+        if quiet > self._timeout and not self._flushed:
+            self._flushed = True
             self.flush()
+        if quiet > self._data_timeout and not self._silent:
+            self._silent = True
+            self._emit(Silence(now - since))
 
     def flush(self) -> None:
         """No more samples will come: close the windows that have begun."""
         # Not the newest end of all, which could be a stray's.
         ends = sorted(ring.end for ring in self._rings if ring.end > -math.inf)
-        while ends and self._schedule.is_owed(self._span, ends[len(ends) // 2]):
+        if not ends:
+            return
+        if self._lock:
+            self._lock.finish(ends[len(ends) // 2])
+            self._replan()
+        while self._schedule.is_owed(self._span, ends[len(ends) // 2]):
             self._close()
+
+    def _begin_timeline(self) -> None:
+        self._schedule = make_schedule(self.windowing)
+        self._lock = self._template and CycleLock(
+            self._template, self.windowing.seconds, self._rings, self._schedule
+        )
+
+    def _frontier(self) -> float:
+        """The time up to which every sensor has delivered, or been waited for."""
+        given_up = self._timeline.clock - self._lateness
+        pairs = zip(self._rings, self._block_seconds, strict=True)
+        return min(max(ring.end, given_up - seconds) for ring, seconds in pairs)
+
+    def _replan(self) -> None:
+        if self._span.start < math.inf and self._schedule.next() != self._span:
+            self._open_next()
+            self._close_due()
 
     def _follow(self, jump: Jump) -> None:
         self.flush()
         if jump.to < jump.left:
             self._timelines += 1
             self._missed.clear()
-            self._schedule = make_schedule(self.windowing)
+            self._begin_timeline()
             for ring in self._rings:
                 ring.clear()
             for t, then in self._marks_behind:
                 if t >= jump.to - self._lateness and then >= jump.left - self._lateness:
-                    self._schedule.mark(t, behind=False)
+                    (self._lock or self._schedule).mark(t, behind=False)
         self._marks_behind.clear()
         self._schedule.resume(jump.to)
+        if self._lock:
+            self._lock.resume(jump.to)
         self._open_next()
         for message in jump.messages:
             self.add(message.sensor, message.t, message.hz, message.block)
@@ -127,9 +176,12 @@ class Aligner:
             if ring.end >= self._span.end - 1 / ring.hz:
                 self._check(sensor)
 
+    def _cut(self, sensor: int) -> tuple[Stream, bool]:
+        return self._rings[sensor].cut(self._span.start, self.windowing.seconds, self._margin)
+
     def _check(self, sensor: int) -> None:
-        if not self._span.problem:
-            stream, complete = self._rings[sensor].cut(self._span.start, self.windowing.seconds)
+        if self._span.kind in ("whole", "doubtful"):
+            stream, complete = self._cut(sensor)
             if complete:
                 self._streams[sensor] = stream
 
@@ -138,6 +190,8 @@ class Aligner:
             self._close()
 
     def _is_overdue(self) -> bool:
+        if self._lock and self._span.kind == "unclaimed":
+            return self._lock.searched >= self._span.end  # until then, a cycle may yet claim it
         overdue = self._timeline.clock - self._span.end - self._lateness
         return overdue > 0 and all(
             overdue > seconds or sensor in self._streams
@@ -146,13 +200,26 @@ class Aligner:
 
     def _close(self) -> None:
         span, streams = self._span, []
-        if not span.problem:
-            self._missed = {i: span.end for i in range(len(self._rings)) if i not in self._streams}
-            for sensor in self._missed:
-                self._streams[sensor], _ = self._rings[sensor].cut(
-                    span.start, self.windowing.seconds
-                )
-            streams = [self._streams[sensor] for sensor in range(len(self._rings))]
+        if span.kind != "aborted":
+            for sensor, ring in enumerate(self._rings):
+                stream = self._streams.get(sensor) or self._cut(sensor)[0]
+                overlapping = ring.overwritten > 0.2 * ring.hz * self.windowing.period + 1
+                streams.append(stream._replace(overlapping=True) if overlapping else stream)
+                ring.overwritten = 0
+        if span.kind == "whole":
+            self._missed = {i: span.end for i in range(len(streams)) if i not in self._streams}
         self._emit(Window(span, self._timelines, streams))
         self._schedule.close(span)
         self._open_next()
+
+
+def warm_up(bundle: Bundle) -> Window:
+    """Align a made-up window, so that no real one waits for the kernels to compile or load."""
+    windows: list[Window | Silence] = []
+    aligner = Aligner(bundle, Asset("warm-up"), windows.append, lambda *_: None)
+    aligner.mark(0.0)
+    for sensor, each in enumerate(bundle.manifest.inputs):
+        aligner.add(sensor, 0.0, each.points / aligner.windowing.seconds, np.zeros(each.points))
+    aligner.flush()
+    best_start(np.zeros((3, 2)), 1, 1.0, np.zeros(1, np.int64), np.zeros(1))
+    return next(window for window in windows if isinstance(window, Window))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
-from edge_monitor.arrays import Floats, Integers
+from edge_monitor.arrays import Flags, Floats, Integers
 from edge_monitor.bundle import Input
 from edge_monitor.kernel import kernel
 
@@ -15,49 +16,55 @@ CLIP = 100.0
 
 class Normalized(NamedTuple):
     values: Floats  # (window, every input's points end to end)
-    missing: Integers  # (window, input): points that had to be bridged
-    longest_gap: Integers  # (window, input): the most of them in a row
+    lost: Flags  # the same shape: the points that had to be bridged
+
+
+def offsets(inputs: Sequence[Input]) -> Integers:
+    """Where each input begins in a row of values, and where the last ends."""
+    return np.cumsum([0, *(each.points for each in inputs)])
 
 
 def normalize(inputs: Sequence[Input], windows: Sequence[Sequence[Floats]]) -> Normalized:
     """Each window holds one evenly spaced stream per input, with NaN for a missing sample."""
     values = np.empty((len(windows), sum(each.points for each in inputs)), np.float32)
-    gaps = np.empty((len(windows), len(inputs), 2), np.int64)
-    for row, streams, found in zip(values, windows, gaps, strict=True):
+    lost = np.zeros(values.shape, np.bool_)
+    for row, bridged, streams in zip(values, lost, windows, strict=True):
         at = 0
-        for i, (each, stream) in enumerate(zip(inputs, streams, strict=True)):
-            found[i] = normalize_stream(stream, each.mean, each.std, row[at : at + each.points])
-            at += each.points
-    return Normalized(values, gaps[..., 0], gaps[..., 1])
+        for (_, points, mean, std), stream in zip(map(astuple, inputs), streams, strict=True):
+            normalize_stream(stream, mean, std, row[at : at + points], bridged[at : at + points])
+            at += points
+    return Normalized(values, lost)
+
+
+def pool(values: Floats, points: int) -> Floats:
+    """One input's normalized windows, averaged down further if they have more than `points`."""
+    if values.shape[1] <= points:
+        return values
+    firsts = np.arange(points) * values.shape[1] // points
+    sizes = np.diff(firsts, append=values.shape[1]).astype(np.float32)
+    pooled: Floats = np.add.reduceat(values, firsts, 1) / sizes
+    return pooled
 
 
 @kernel
-def normalize_stream(stream: Floats, mean: float, std: float, out: Floats) -> tuple[int, int]:
-    """Average down to `len(out)` points, scale, and bridge gaps with straight lines.
-
-    Returns how many points were missing, and the most in a row.
-    """
+def normalize_stream(stream: Floats, mean: float, std: float, out: Floats, lost: Flags) -> None:
+    """Average down to `len(out)` points, scale, and bridge gaps with straight lines."""
     average_down(stream, out)
-    missing = longest = 0
     known = -1
     for i in range(len(out) + 1):
         if i < len(out):
             if np.isnan(out[i]):
+                lost[i], out[i] = True, 0
                 continue
             out[i] = min(max((out[i] - mean) / std, -CLIP), CLIP)
         gap = i - known - 1
-        if gap == len(out):
-            out[:] = 0
-        elif gap:
+        if 0 < gap < len(out):
             # A gap at either end has one neighbour, whose value is held.
             left = out[known] if known >= 0 else out[i]
             right = out[i] if i < len(out) else left
             for k in range(1, gap + 1):
                 out[known + k] = left + (right - left) * k / (gap + 1)
-        missing += gap
-        longest = max(longest, gap)
         known = i
-    return missing, longest
 
 
 @kernel

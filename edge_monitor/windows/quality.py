@@ -1,35 +1,155 @@
-"""Whether enough of a window arrived to judge it."""
+"""Checks each sensor by itself against what training saw."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-from edge_monitor.arrays import Integers
+import numpy as np
+
+from edge_monitor.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.bundle import Input
-from edge_monitor.messages import Status
+from edge_monitor.kernel import kernel
+from edge_monitor.messages import Condition
+from edge_monitor.windows.normalizer import Normalized, offsets
+from edge_monitor.windows.ring import Stream
 
 # Shares of one sensor's window: 6 s and 2 s of a 60 s cycle. One point may always be bridged.
 MOST_MISSING = 0.1
 LONGEST_GAP = 1 / 30
 
+Reason = Literal[
+    "gap", "skewed", "out_of_range", "wrong_scale", "swapped", "inconsistent",
+    "missing", "stuck", "wrong_rate",
+]  # fmt: skip
 
-def assess(
-    inputs: Sequence[Input], seconds: float, missing: Integers, longest_gap: Integers
-) -> tuple[Status, list[str]]:
-    """A window's status and the reasons for it, from the points that each input lacked."""
-    if not missing.any():
-        return "ok", []
-    status: Status = "degraded"
-    sensors = defaultdict(list)
-    for each, lacking, gap in zip(inputs, missing, longest_gap, strict=True):
-        if not lacking:
-            continue
+
+class Problem(NamedTuple):
+    reason: Reason
+    detail: str
+
+    @property
+    def mended(self) -> bool:
+        """If not, the sensor is left out of the verdict."""
+        return self.reason in ("gap", "skewed")
+
+    @property
+    def condition(self) -> Condition:
+        if self.reason in ("missing", "stuck", "wrong_rate"):
+            return "failure"
+        return "maintenance_required" if self.mended else "out_of_specification"
+
+
+Problems = dict[int, Problem]  # by input
+
+
+class Limits(NamedTuple):
+    """Per input, in normalized values and points."""
+
+    low: Doubles
+    high: Doubles
+    rest: Floats  # the commonest value, such as zero flow, at which it may stay flat for longer
+    flat: Doubles  # the longest run of equal values elsewhere
+    flat_at_rest: Doubles
+    idle_swing: Doubles  # it varies less than this only at rest; 0 if it says nothing of that
+    delicate: Flags  # per point: cycles differ too sharply here for a straight line to stand in
+
+
+class Measures(NamedTuple):
+    """Each is (window, input)."""
+
+    missing: Doubles
+    longest_gap: Doubles
+    delicate_missing: Doubles
+    low: Doubles
+    high: Doubles
+    swing: Doubles  # standard deviation
+    flat: Doubles
+    flat_at_rest: Doubles
+
+
+def measure(inputs: Sequence[Input], data: Normalized, rest: Floats, delicate: Flags) -> Measures:
+    return Measures(*_measure(data.values, data.lost, offsets(inputs), rest, delicate))
+
+
+def check_sensors(
+    inputs: Sequence[Input],
+    seconds: float,
+    limits: Limits,
+    data: Normalized,
+    windows: Sequence[Sequence[Stream]],
+) -> tuple[list[Problems], Flags]:
+    """Each window's problems, and whether the machine was at rest."""
+    seen = measure(inputs, data, limits.rest, limits.delicate)
+    beyond = (seen.low < limits.low) | (seen.high > limits.high)
+    stuck = (seen.flat > limits.flat) | (seen.flat_at_rest > limits.flat_at_rest)
+    overlapping = np.array([[stream.overlapping for stream in streams] for streams in windows])
+    problems: list[Problems] = [{} for _ in windows]
+    for at in zip(*np.nonzero(beyond | stuck | overlapping | (seen.missing > 0)), strict=True):
+        row, i = at
+        each, lacking = inputs[i], seen.missing[at]
         amount = f"{lacking / each.points * seconds:.3g} s of {seconds:g} s missing"
-        share = max(lacking / MOST_MISSING, gap / LONGEST_GAP) / each.points
-        if lacking == each.points:
-            status, reason = "no_verdict", "no usable data"
-        elif lacking > 1 and share > 1:
-            status, reason = "no_verdict", f"{amount}, too much to bridge"
+        share = max(lacking / MOST_MISSING, seen.longest_gap[at] / LONGEST_GAP) / each.points
+        if overlapping[at]:
+            problem = Problem("wrong_rate", "wrong rate, its blocks overlap; give their `hz`")
+        elif lacking == each.points or (lacking > 1 and share > 1):
+            problem = _lack(windows[row][i].samples(), seconds, amount)
+        elif beyond[at]:
+            samples = windows[row][i].samples()
+            extreme = np.nanmax(samples) if seen.high[at] > limits.high[i] else np.nanmin(samples)
+            problem = Problem("out_of_range", f"out of range, reads {extreme:.4g}")
+        elif stuck[at]:
+            problem = Problem("stuck", "stuck at one value")
+        elif seen.delicate_missing[at]:
+            problem = Problem("missing", f"{amount}, where the signal changes too fast to bridge")
         else:
-            reason = f"{amount}, bridged"
-        sensors[reason].append(each.sensor)
-    return status, [f"{', '.join(names)}: {reason}" for reason, names in sensors.items()]
+            problem = Problem("gap", f"{amount}, bridged")
+        problems[row][int(i)] = problem
+
+    points = np.array([each.points for each in inputs])
+    witnesses = (limits.idle_swing > 0) & (seen.missing < points / 2)
+    resting = witnesses & (seen.swing < limits.idle_swing)
+    return problems, resting.sum(1) > 0.75 * witnesses.sum(1)
+
+
+def _lack(samples: Floats, seconds: float, amount: str) -> Problem:
+    present = np.isfinite(samples)
+    if not present.any():
+        return Problem("missing", "no data")
+    if present.mean() < 0.7 and all(part.any() for part in np.array_split(present, 6)):
+        return Problem("wrong_rate", f"wrong rate, {present.sum() / seconds:.3g} samples a second")
+    return Problem("missing", f"{amount}, too much to bridge")
+
+
+@kernel
+def _measure(
+    values: Floats, lost: Flags, bounds: Integers, rest: Floats, delicate: Flags
+) -> Doubles:
+    result = np.zeros((8, len(values), len(rest)))
+    for row in range(len(values)):
+        for i in range(len(rest)):
+            missing = gap = longest_gap = delicate_missing = run = flat = flat_at_rest = 0
+            low, high, total, squares, previous = np.inf, -np.inf, 0.0, 0.0, np.nan
+            for at in range(bounds[i], bounds[i + 1]):
+                value = np.float64(values[row, at])
+                gap = gap + 1 if lost[row, at] else 0
+                missing += lost[row, at]
+                delicate_missing += lost[row, at] and delicate[at]
+                longest_gap = max(longest_gap, gap)
+                run = run + 1 if value == previous and not lost[row, at] else 1
+                if value == rest[i]:
+                    flat_at_rest = max(flat_at_rest, run)
+                else:
+                    flat = max(flat, run)
+                low, high, previous = min(low, value), max(high, value), value
+                total, squares = total + value, squares + value * value
+            points = bounds[i + 1] - bounds[i]
+            out = result[:, row, i]
+            out[0], out[1], out[2], out[3], out[4] = (
+                missing,
+                longest_gap,
+                delicate_missing,
+                low,
+                high,
+            )
+            out[5] = max(squares / points - (total / points) ** 2, 0.0) ** 0.5
+            out[6], out[7] = flat, flat_at_rest
+    return result

@@ -1,8 +1,8 @@
-"""Which stretch of time the next window covers: a marked cycle, or a step of a sliding window."""
+"""Which stretch of time the next window covers: a cycle, or a step of a sliding window."""
 
 import bisect
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from edge_monitor.machine import Windowing
 
@@ -12,52 +12,56 @@ MOST_MARKS = 4096  # waiting for their samples
 class Span(NamedTuple):
     start: float
     end: float
-    problem: str = ""  # why no verdict is possible, whatever samples come
+    # whole: a sliding window, or a cycle whose start is trusted
+    # doubtful: a mark came, but the signals do not bear it out
+    # aborted: the next cycle began too soon
+    # unclaimed: a cycle's length of samples that belong to no cycle
+    kind: Literal["whole", "doubtful", "aborted", "unclaimed"] = "whole"
 
 
 class Cycles:
-    """A cycle per mark. Samples that no mark accounts for are reported, a cycle's length apiece."""
+    """A cycle per start. The samples between cycles are reported, a cycle's length apiece."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._slack = seconds / 60  # marks this close are one mark, and cycles may overlap by it
-        self._marks: list[float] = []
+        self._slack = seconds / 60  # starts this close are one, and cycles may overlap by it
+        self._starts: list[tuple[float, bool]] = []  # with whether each is doubtful
         self._last_start = self._covered = -math.inf
 
-    def mark(self, t: float, behind: bool) -> None:
+    def mark(self, t: float, behind: bool = False, doubtful: bool = False) -> None:
         """Note a cycle's start. `behind` says that the samples had long passed it when it came."""
         if t < self._last_start + self._slack or (behind and t < self._covered - self._slack):
             return
-        at = bisect.bisect(self._marks, t - self._slack)
-        if at == len(self._marks) or self._marks[at] > t + self._slack:
-            self._marks.insert(at, t)
-            del self._marks[MOST_MARKS:]
+        at = bisect.bisect(self._starts, (t - self._slack, False))
+        if at == len(self._starts) or self._starts[at][0] > t + self._slack:
+            self._starts.insert(at, (t, doubtful))
+            del self._starts[MOST_MARKS:]
 
     def resume(self, t: float) -> None:
         """Samples begin, or begin again, at `t`."""
         if self._covered == -math.inf:
-            self._marks = [mark for mark in self._marks if mark + self._seconds > t]
+            self._starts = [start for start in self._starts if start[0] + self._seconds > t]
         self._covered = t
 
     def next(self) -> Span:
-        unmarked = Span(self._covered, self._covered + self._seconds, "no cycle mark came")
-        if not self._marks or self._marks[0] > unmarked.end - self._slack:
-            return unmarked
-        start, *following = self._marks[:2]
-        if following and (lasted := following[0] - start) < self._seconds - self._slack:
-            problem = f"the next cycle began after {lasted:.3g} s of {self._seconds:g} s"
-            return Span(start, following[0], problem)
-        return Span(start, start + self._seconds)
+        unclaimed = Span(self._covered, self._covered + self._seconds, "unclaimed")
+        if not self._starts or self._starts[0][0] > unclaimed.end - self._slack:
+            return unclaimed
+        (start, doubtful), *following = self._starts[:2]
+        if following and following[0][0] < start + self._seconds - self._slack:
+            return Span(start, following[0][0], "aborted")
+        return Span(start, start + self._seconds, "doubtful" if doubtful else "whole")
 
     def close(self, span: Span) -> None:
-        if self._marks and self._marks[0] == span.start:
-            self._last_start = self._marks.pop(0)
+        if span.kind != "unclaimed":
+            self._last_start, _ = self._starts.pop(0)
         self._covered = max(self._covered, span.end)
 
     def is_owed(self, span: Span, data_end: float) -> bool:
         """Whether a span deserves a diagnosis although the samples stopped at `data_end`."""
-        marked = span.start in self._marks[:1]
-        return (span.start if marked else span.end - 2 * self._slack) + self._slack < data_end
+        if span.kind == "unclaimed":
+            return span.end - self._slack < data_end
+        return span.start + self._slack < data_end
 
 
 class Sliding:
@@ -67,7 +71,7 @@ class Sliding:
         self._seconds, self._hop = seconds, hop
         self._step = 0
 
-    def mark(self, t: float, behind: bool) -> None:
+    def mark(self, t: float, behind: bool = False, doubtful: bool = False) -> None:
         """Marks mean nothing to a sliding window."""
 
     def resume(self, t: float) -> None:

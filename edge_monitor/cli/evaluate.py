@@ -1,0 +1,81 @@
+"""Cross-validate on a labelled recording, or score a bundle on it, and write a report."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from edge_monitor.bundle import read_bundle
+from edge_monitor.cli import arguments
+from edge_monitor.columns import format_columns
+from edge_monitor.errors import UserError
+
+
+def configure(parser: ArgumentParser) -> None:
+    arguments.add_recording(parser)
+    subject = parser.add_mutually_exclusive_group(required=True)
+    subject.add_argument("--machine", help="cross-validate: a built-in machine, or a TOML file")
+    subject.add_argument("--model", help="score this bundle, or built-in model, as it is")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("evaluation"),
+        metavar="FOLDER",
+        help="for report.html, evaluation.json and each fold's bundle (default: evaluation)",
+    )
+    parser.add_argument(
+        "--split",
+        default="runs",
+        metavar="runs|random|COMPONENT",
+        help="hold out whole runs (default), a random 20%% of cycles, or each state of a component",
+    )
+    parser.add_argument(
+        "--folds", type=arguments.whole(1, 100), default=5, metavar="N", help="default: 5"
+    )
+    parser.add_argument(
+        "--ablation", action="store_true", help="compare MA-MS1DCNN's arrangements of attention"
+    )
+    arguments.add_training(parser)
+
+
+def run(options: Namespace) -> None:
+    from edge_monitor.recordings.uci import read_recording
+
+    if options.ablation and (options.model or options.arch or options.recipe == "paper"):
+        raise UserError(
+            "--ablation trains MA-MS1DCNNs; use it without --model, --arch and --recipe"
+        )
+    bundle = read_bundle(options.model) if options.model else None
+    machine = bundle.manifest.machine if bundle else arguments.machine_to_train(options)
+    recording = read_recording(options.recording, machine).take(options.cycles)
+    labels = recording.require_labels()
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot create {options.out}: {error.strerror}") from None
+
+    from edge_monitor.cli.progress import progress_bar
+    from edge_monitor.evaluation.folds import make_folds
+    from edge_monitor.evaluation.report import accuracy_rows, footnote
+    from edge_monitor.evaluation.study import Study
+    from edge_monitor.inference.torchscript import choose_device
+    from edge_monitor.networks.attention import ARRANGEMENTS
+    from edge_monitor.training.train import Plan
+
+    study = Study(recording, machine, choose_device(options.device), options.out)
+    if bundle:
+        study.add_bundle(bundle.name, bundle)
+        protocol = f"scored by {bundle.name}, which proves nothing if it was trained on them"
+    else:
+        architecture = "ma-ms1dcnn" if options.ablation else options.arch
+        plan = Plan.make(machine, architecture, options.epochs, options.recipe == "paper")
+        folds = make_folds(options.split, options.folds, options.seed, labels, machine)
+        epochs = len(ARRANGEMENTS) * plan.recipes[0].epochs if options.ablation else plan.epochs
+        with progress_bar("Cross-validating", len(folds) * epochs) as step:
+            for fold in folds:
+                study.add_fold(fold, plan, options.ablation, step)
+        held = {"runs": "whole runs", "random": "a random 20% of cycles"}
+        what = held.get(options.split, f"one state of the {options.split}")
+        protocol = f"{what} held out {len(folds)} times, from seed {options.seed}"
+    scored = [name for name in machine.components if bundle or name != options.split]
+    result = study.write(options.recording.name, protocol, scored)
+    print(format_columns(accuracy_rows(result)), footnote(result), sep="\n")
+    print(f"Wrote {options.out / 'report.html'}")

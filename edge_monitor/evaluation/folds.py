@@ -1,0 +1,39 @@
+"""Divides a recording's cycles into those to train on and those to score."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_monitor.arrays import Flags, Integers
+from edge_monitor.errors import UserError, suggest
+from edge_monitor.machine import Machine
+from edge_monitor.training.examples import number_runs
+from edge_monitor.training.splits import run_folds
+
+
+class Fold(NamedTuple):
+    name: str
+    seed: int
+    held_out: Flags  # by cycle
+
+
+def make_folds(split: str, count: int, seed: int, labels: Integers, machine: Machine) -> list[Fold]:
+    """`split` is `runs`, `random`, or a component whose states are held out in turn."""
+    if split == "runs":
+        number = run_folds(number_runs(labels), count, seed)
+        folds = [Fold(f"fold-{k}", seed, number == k) for k in range(count)]
+    elif split == "random":
+        orders = {
+            s: np.random.default_rng(s).permutation(len(labels)) for s in range(seed, seed + count)
+        }
+        folds = [Fold(f"seed-{s}", s, order < len(labels) // 5) for s, order in orders.items()]
+    elif split in machine.components and len(machine.components) > 1:
+        column = labels[:, list(machine.components).index(split)]
+        states = machine.components[split].states
+        folds = [Fold(states[i].name, seed, column == i) for i in np.unique(column)]
+    else:
+        choices = ["runs", "random", *(machine.components if len(machine.components) > 1 else [])]
+        raise UserError(f"cannot split by {split!r}; {suggest(split, choices)}")
+    if not all(fold.held_out.any() and not fold.held_out.all() for fold in folds):
+        raise UserError(f"the recording has too few cycles or states to split by {split}")
+    return folds

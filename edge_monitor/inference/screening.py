@@ -1,0 +1,138 @@
+"""Decides what of a window can be trusted, before any verdict is drawn from it.
+
+Each sensor is first checked alone, and any skew between them is corrected. If they are still unlike
+the training data, a few may be at odds with all the others.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_monitor.arrays import Doubles, Floats
+from edge_monitor.bundle import Bundle
+from edge_monitor.inference.calibration import Calibration
+from edge_monitor.inference.profile import LeftOut, Profile
+from edge_monitor.windows.normalizer import normalize
+from edge_monitor.windows.quality import Limits, Problem, Problems, check_sensors
+from edge_monitor.windows.ring import Stream
+from edge_monitor.windows.skew import Skews, suspect_skews
+from edge_monitor.windows.template import Template
+
+NAMED_SKEW = 1 / 1000  # of a cycle; less is no more than sensors ticking out of step
+
+
+@dataclass
+class Screened:
+    streams: Sequence[Stream]
+    values: Floats
+    described: Doubles
+    problems: Problems
+    idle: bool
+    novelty: float = 0.0  # above 1, the sensors in use are unlike the training data
+
+    @property
+    def left_out(self) -> LeftOut:
+        return frozenset(i for i, problem in self.problems.items() if not problem.mended)
+
+
+class Screen:
+    def __init__(self, bundle: Bundle, profile: Profile, calibration: Calibration) -> None:
+        self._inputs, self._profile = bundle.manifest.inputs, profile
+        self._seconds = bundle.manifest.machine.window.seconds
+        self._limits = Limits(**bundle.part("limits"))
+        self._usual, self._most_left_out = float(calibration.usual), int(calibration.most_left_out)
+        self._rates = [bundle.manifest.machine.sensors[each.sensor].hz for each in self._inputs]
+        self._template = Template(**arrays) if (arrays := bundle.part("template")) else None
+
+    def screen(self, windows: Sequence[Sequence[Stream]]) -> list[Screened]:
+        data = normalize(self._inputs, [[s.samples() for s in streams] for streams in windows])
+        problems, idle = check_sensors(self._inputs, self._seconds, self._limits, data, windows)
+        described = self._profile.describe(data.values)
+        rows = zip(windows, data.values, described, problems, idle.tolist(), strict=True)
+        screened = list(itertools.starmap(Screened, rows))
+        for window, distance in zip(screened, self._profile.distance(described), strict=True):
+            if window.left_out:
+                distance = self._profile.distance(window.described[None], window.left_out)[0]
+            window.novelty = distance / self._usual
+        return screened
+
+    def investigate(self, window: Screened) -> None:
+        """Mend or leave out what makes a window unusual, where that can be told."""
+        if self._template:
+            self._correct_skew(window, self._template)
+        if window.novelty > 1:
+            self._blame(window)
+        if window.novelty <= 1:
+            for sensor in list(window.problems):
+                if window.problems[sensor].reason in ("out_of_range", "inconsistent"):
+                    window.problems |= self._swap(window, sensor) or self._scale(window, sensor)
+
+    def _novelty(self, windows: list[list[Floats]], left_out: LeftOut) -> Doubles:
+        described = self._profile.describe(normalize(self._inputs, windows).values)
+        return self._profile.distance(described, left_out) / self._usual
+
+    def _correct_skew(self, window: Screened, template: Template) -> None:
+        """Edges suggest each correction. The profile has the last word, since an edge can also
+        move for a reason of its own."""
+        streams, skews = window.streams, Skews()
+        suspicions = suspect_skews(template, self._rates, streams, window.left_out)
+        while suspicions:
+            trials = self.screen(
+                [
+                    [
+                        Stream(s.samples(moved.get(i, 0)), 0, s.overlapping)
+                        for i, s in enumerate(streams)
+                    ]
+                    for moved in (skews | suspicion for suspicion in suspicions)
+                ]
+            )
+            # Leaving a sensor out always brings a window closer, and must not count as mending it.
+            ranks = [(len(trial.left_out), trial.novelty) for trial in trials]
+            if min(ranks) >= (len(window.left_out), window.novelty):
+                break
+            best = ranks.index(min(ranks))
+            vars(window).update(vars(trials[best]))
+            skews |= suspicions.pop(best)
+        for sensor, skew in skews.items():
+            if abs(skew) >= NAMED_SKEW:
+                detail = f"{abs(skew) * self._seconds:.1g} s {'late' if skew > 0 else 'early'}"
+                window.problems.setdefault(sensor, Problem("skewed", f"{detail}, corrected"))
+
+    def _blame(self, window: Screened) -> None:
+        """Leave out the likeliest sensor, one at a time, until the rest agree."""
+        left_out = window.left_out
+        while len(left_out) < self._most_left_out:
+            choices = [left_out | {i} for i in range(len(self._inputs)) if i not in left_out]
+            novelties = self._profile.distances(window.described[None], choices)[:, 0] / self._usual
+            left_out = choices[novelties.argmin()]
+            if novelties.min() <= 1:
+                odd = Problem("inconsistent", "at odds with the other sensors")
+                window.problems |= dict.fromkeys(left_out - window.left_out, odd)
+                window.novelty = novelties.min()
+                return
+
+    def _swap(self, window: Screened, sensor: int) -> Problems:
+        streams, inputs = [stream.samples() for stream in window.streams], self._inputs
+        for other in range(len(inputs)):
+            if other != sensor and len(streams[other]) == len(streams[sensor]):
+                trial = streams.copy()
+                trial[sensor], trial[other] = streams[other], streams[sensor]
+                if self._novelty([trial], window.left_out - {sensor, other}) <= 1:
+                    return {
+                        a: Problem("swapped", f"swapped with {inputs[b].sensor}")
+                        for a, b in ((sensor, other), (other, sensor))
+                    }
+        return {}
+
+    def _scale(self, window: Screened, sensor: int) -> Problems:
+        streams, each = [stream.samples() for stream in window.streams], self._inputs[sensor]
+        level = self._profile.expected_level(window.described, window.left_out, sensor)
+        factor = float(np.nanmean(streams[sensor], dtype=float)) / (level * each.std + each.mean)
+        if 1e-9 < factor < 0.85 or 1.15 < factor < 1e9:
+            streams[sensor] = streams[sensor] / np.float32(factor)
+            if self._novelty([streams], window.left_out - {sensor}) <= 1:
+                detail = f"wrong scale, reads {factor:.3g} times what the other sensors imply"
+                return {sensor: Problem("wrong_scale", detail)}
+        return {}

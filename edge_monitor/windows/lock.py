@@ -1,0 +1,116 @@
+"""The cycle lock: finds each cycle's start in the signals, and treats marks as hints."""
+
+import bisect
+import math
+
+import numpy as np
+
+from edge_monitor.arrays import Doubles
+from edge_monitor.windows.ring import Ring
+from edge_monitor.windows.schedule import MOST_MARKS, Cycles, Sliding
+from edge_monitor.windows.template import (
+    POINTS,
+    USED,
+    Template,
+    consensus,
+    outline_mismatch,
+    running_sums,
+)
+
+# In points of the outline, which are seconds of a 60 s cycle.
+STEP = 0.25  # between the starts that are tried
+EVERY = 3  # between searches
+SETTLE = 2.5  # from the first start that matches to the best one, at most
+NEAR = 3  # a mark this close to a found start meant that cycle
+
+
+class CycleLock:
+    def __init__(
+        self, template: Template, seconds: float, rings: list[Ring], schedule: Cycles | Sliding
+    ) -> None:
+        self.searched = -math.inf  # every start before this has been found or ruled out
+        self.due = math.inf  # search again when samples reach this time
+        self._template, self._seconds, self._point = template, seconds, seconds / POINTS
+        self._rings = [rings[sensor] for sensor in template.sensors]
+        self._schedule = schedule
+        self._hints: list[float] = []
+
+    def mark(self, t: float, behind: bool) -> None:
+        # An older mark is for a cycle that has been found, or for samples that are gone.
+        if t >= self.searched - NEAR * self._point and t not in self._hints:
+            bisect.insort(self._hints, t)
+            del self._hints[MOST_MARKS:]
+
+    def resume(self, t: float) -> None:
+        """Samples begin, or begin again, at `t`."""
+        if self.searched == -math.inf:
+            self._hints = [hint for hint in self._hints if hint + self._seconds > t]
+        self._advance(t - self._point)
+
+    def search(self, frontier: float) -> None:
+        """Try every start for which enough samples have come, those up to `frontier`."""
+        while frontier >= self.due:
+            last = min(frontier - USED * self._point, self.searched + self._seconds)
+            starts = np.arange(self.searched, last, STEP * self._point)
+            mismatch = self._mismatch(starts)
+            matching = np.flatnonzero(mismatch.min(1) <= self._template.limit)
+            if not len(matching):
+                self._advance(last)
+                continue
+            first, stop = matching[0], matching[0] + round(SETTLE / STEP)
+            if stop > len(starts):  # the match may still be improving
+                self._advance(float(starts[first]))
+                continue
+            best, mode = divmod(int(mismatch[first:stop].argmin()), mismatch.shape[1])
+            if exact := self._refine(float(starts[first + best]), mode):
+                self._found(*exact)
+            else:
+                self._advance(float(starts[stop - 1]))
+
+    def finish(self, data_end: float) -> None:
+        """No more samples will come: a cycle that was marked but cut short is still reported."""
+        self.search(data_end + EVERY * self._point)
+        self._release(data_end)
+
+    def _mismatch(self, starts: Doubles) -> Doubles:
+        """(start, mode)"""
+        seconds = math.ceil((starts[-1] - starts[0]) / self._point + USED + 1) * self._point
+        found = []
+        for ring, modes in zip(self._rings, self._template.outlines, strict=True):
+            origin = ring.nearest_tick(starts[0], seconds)
+            stream = ring.cut(origin, seconds)[0].padded
+            hz = len(stream) / seconds
+            places = (starts - origin) * hz
+            found.append(outline_mismatch(running_sums(stream), places, hz * self._seconds, modes))
+        return consensus(np.array(found))
+
+    def _refine(self, rough: float, mode: int) -> tuple[float, float] | None:
+        """The start by the best sensor whose edges match, and how precisely that one tells it."""
+        seconds = (USED + 2) * self._point
+        for i, ring in enumerate(self._rings):
+            origin = ring.nearest_tick(rough - self._point, seconds)
+            stream = ring.cut(origin, seconds)[0].padded
+            step = seconds / len(stream)
+            count, per_cycle = round(2 * self._point / step) + 1, self._seconds / step
+            sample = self._template.match_edges(i, mode, running_sums(stream), count, per_cycle)
+            if sample is not None:
+                return origin + sample * step, max(step, self._seconds / self._template.points[0])
+        return None
+
+    def _found(self, start: float, precision: float) -> None:
+        self._release(start - NEAR * self._point)
+        # A mark that the signals agree with may well be the more exact of the two.
+        if self._hints and abs(self._hints[0] - start) <= 0.6 * precision:
+            start = self._hints[0]
+        self._schedule.mark(start)
+        del self._hints[: bisect.bisect(self._hints, start + USED * self._point)]
+        self._advance(start + USED * self._point)
+
+    def _advance(self, searched: float) -> None:
+        self.searched, self.due = searched, searched + (USED + EVERY) * self._point
+        self._release(searched - NEAR * self._point)
+
+    def _release(self, before: float) -> None:
+        """Pass on the marks near which no cycle was found."""
+        while self._hints and self._hints[0] < before:
+            self._schedule.mark(self._hints.pop(0), doubtful=True)
