@@ -20,6 +20,7 @@ from edge_monitor.messages import Alert, Diagnosis, Evidence, Health, make_id
 
 DATA_GOOD = State("good", "ok")
 SENSOR_FAULT = State("sensor_fault", "warning", advice="Check these sensors and their settings.")
+UNFAMILIAR = State("unfamiliar", "warning", advice="Inspect the machine; if it is sound, retrain.")
 DATA_LOST = State("lost", "critical", advice="Check the gateway: the machine is not being watched.")
 LASTING = 30  # seconds; a shorter loss of data is no alert
 
@@ -73,7 +74,15 @@ class Alerts:
             for name, sensor in health.sensors.items()
             if sensor.status in ("failure", "out_of_specification")
         ]
-        state = DATA_LOST if health.status == "failure" else SENSOR_FAULT if faults else DATA_GOOD
+        if health.status == "failure":
+            state = DATA_LOST
+        elif health.reason == "unlike_training":
+            state = UNFAMILIAR  # a fault worse than any in training must not pass in silence
+        else:
+            state = SENSOR_FAULT if faults else DATA_GOOD
+        latest = self._latest.get(DATA)
+        if health.reason == "idle" and latest and latest.state == UNFAMILIAR.name:
+            return []  # resting proves nothing about how it works
         everything = not faults or len(faults) == len(health.sensors)
         why = health.reason if everything and state is DATA_LOST else ", ".join(faults)
         sighting = Sighting(state, why=why.replace("_", " "))
@@ -93,11 +102,16 @@ class Alerts:
         recent, latest = self._recent[component], self._latest.get(component)
         newest = recent[-1].state
         current = latest if latest and latest.active else None
-        if newest.name == current.state if current else newest.severity == "ok":
+        if not current and newest.severity == "ok":
             return None
         needed = self._needed[component][newest.severity == "ok"]
         if len(recent) < needed:
             return None
+        if current and newest.name == current.state:
+            # The same trouble with other sensors is news, since someone must go to those.
+            why = recent[-1].why
+            moved = component == DATA and why and not current.message.endswith(f"({why})")
+            return recent[-1] if moved and [*recent][-needed:] == [recent[-1]] * needed else None
         states = [recent[-back].state for back in range(1, needed + 1)]
         mildest = min(states, key=lambda state: (_rank(state), -states.count(state)))
         if states.count(newest) == needed or _rank(mildest) > (_rank(current) if current else 0):

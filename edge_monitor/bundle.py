@@ -51,7 +51,8 @@ class Bundle(NamedTuple):
     @property
     def name(self) -> str:
         """The machine's name and a digest that tells one training from another."""
-        return f"{self.manifest.machine.name}@{_digest(self.weights)[:8]}"
+        learnt = b"".join(array.tobytes() for array in self.learnt.values())
+        return f"{self.manifest.machine.name}@{_digest(self.weights + learnt)[:8]}"
 
     def part(self, name: str) -> Arrays:
         """The learnt arrays whose keys begin with `name/`, by the rest of their keys."""

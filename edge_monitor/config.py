@@ -81,7 +81,7 @@ def load_config(path: Path) -> Config:
     config = read_toml(path, Config)
     folder = path.absolute().parent
     name = config.name or re.sub(r"[^\w.-]+", "-", f"{socket.gethostname()}-{path.stem}")[:128]
-    state = folder / Path(config.state_dir).expanduser() if config.state_dir else _state_dir(name)
+    state = folder / os.path.expanduser(config.state_dir) if config.state_dir else _state_dir(name)
     assets = {
         asset: structs.replace(settings, model=str(locate(settings.model, ".bundle", folder)))
         for asset, settings in config.assets.items()

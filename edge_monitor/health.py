@@ -6,26 +6,29 @@ from msgspec import structs
 
 from edge_monitor.inference.model import Judgement
 from edge_monitor.messages import Condition, Health, SensorHealth
+from edge_monitor.windows.quality import NO_DATA, Problem
 
-GOOD = SensorHealth("good")
 
-
-def assess_health(asset: str, time: str, sensors: Sequence[str], judgement: Judgement) -> Health:
-    finding, problems = judgement.finding, judgement.problems
-    status: Condition = "maintenance_required" if problems else "good"
-    if finding in ("no_cycle", "too_few_sensors"):
+def assess_health(
+    asset: str, time: str, sensors: Sequence[str], judgement: Judgement, before: Health | None
+) -> Health:
+    by_name = {name: _health_of(judgement.problems.get(i)) for i, name in enumerate(sensors)}
+    if judgement.finding == "idle" and before:
+        # At rest only absence shows, so any other trouble stands until the machine works again.
+        by_name |= {
+            name: s for name, s in before.sensors.items() if s.reason not in ("", "missing")
+        }
+    conditions = {sensor.status for sensor in by_name.values()}
+    status: Condition = "maintenance_required" if "maintenance_required" in conditions else "good"
+    if judgement.finding in ("no_cycle", "too_few_sensors"):
         status = "failure"
-    elif finding == "unlike_training" or not all(problem.mended for problem in problems.values()):
+    elif judgement.finding == "unlike_training" or conditions & {"failure", "out_of_specification"}:
         status = "out_of_specification"
-    found = {i: SensorHealth(p.condition, p.reason, p.detail) for i, p in problems.items()}
-    return Health(
-        asset, time, status, finding, {s: found.get(i, GOOD) for i, s in enumerate(sensors)}
-    )
+    return Health(asset, time, status, judgement.finding, by_name)
 
 
 def silent_health(asset: str, time: str, sensors: Sequence[str]) -> Health:
-    missing = SensorHealth("failure", "missing", "no data")
-    return Health(asset, time, "failure", "silent", dict.fromkeys(sensors, missing))
+    return Health(asset, time, "failure", "silent", dict.fromkeys(sensors, _health_of(NO_DATA)))
 
 
 def is_news(health: Health, before: Health | None) -> bool:
@@ -35,3 +38,7 @@ def is_news(health: Health, before: Health | None) -> bool:
         return of.status, of.reason, [structs.astuple(s)[:2] for s in of.sensors.values()]
 
     return before is None or gist(health) != gist(before)
+
+
+def _health_of(problem: Problem | None) -> SensorHealth:
+    return SensorHealth(problem.condition, *problem) if problem else SensorHealth("good")

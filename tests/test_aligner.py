@@ -221,6 +221,18 @@ def test_redelivery_is_never_a_jump(back, cut, singly):
     assert Bench().send(before + again).wait(30).holds(THREE)
 
 
+def test_redelivery_of_the_one_cycle_since_a_pause_is_no_jump():
+    one = OTHER.take(slice(0, 1))
+    assert Bench().send(traffic(THREE) + traffic(one, START + 100) * 2).wait(30).holds(THREE, one)
+
+
+def test_a_sensor_that_promises_a_long_block_and_dies_holds_up_the_rest_a_minute_at_most():
+    six = make_recording([0] * 6)
+    messages = [m for m in traffic(six) if m[1] != "T"]
+    messages.insert(5, message("T", START, v=40, hz=0.002))
+    assert Bench().send(messages).starts[:2] == [0, 20]
+
+
 def test_redelivery_across_a_clock_reset_is_no_jump():
     old, new = traffic(THREE), traffic(OTHER, START - 3600)
     assert Bench().send(old + new[:40] + old[-30:] + new).wait(30).holds(THREE, OTHER)
@@ -239,6 +251,19 @@ def test_a_lone_sensor_still_gets_its_cycles_reported():
         20,
         40,
     ]
+
+
+def test_when_most_sensors_die_the_rest_keep_time_until_they_return():
+    bench, four = Bench(), make_recording([0, 1, 2, 0])
+    for second in range(81):
+        due = [m for m in traffic(four) if m[0] == START + second]
+        bench.send(m for m in due if m[1] in ("T", "cycle") or not 5 < second <= 60)
+        bench.windows += [window for _, window in bench.intake.tick(second)]
+        if second == 50:
+            assert bench.starts == [0, 20]
+    assert bench.starts == [0, 20, 40, 60]
+    del bench.windows[:3]
+    assert bench.holds(four.take(slice(3, 4)))
 
 
 def test_a_start_in_mid_cycle_waits_for_the_next_mark():

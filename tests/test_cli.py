@@ -44,6 +44,7 @@ def test_the_example_configuration_is_valid(cli):
         ('[assets."a/#"]\nmodel = "uci-rig"', "'a/#' cannot name an asset"),
         ('[assets.rig1]\nmodel = "uci_rig"', "did you mean 'uci-rig'?"),
         ('[assets.rig1]\nmodel = "monitor.toml"', "not a whole model bundle"),
+        ('[assets.rig1]\nmodel = "~nobody-here/x"', "there is no file"),
         (ASSET + "hop = 1", "cycle by cycle"),
     ],
 )
@@ -181,6 +182,7 @@ def test_a_changed_bundle_is_refused(cli, press, tmp_path, name, old, new, messa
 @pytest.mark.parametrize(
     ("modules", "banned"),
     [
+        ("cli", "numpy"),
         ("cli mqtt.feeder recordings.uci recordings.scorecard", "torch numba"),
         ("daemon.service", "edge_monitor.training edge_monitor.networks edge_monitor.simulation"),
     ],

@@ -85,7 +85,8 @@ def test_malformed_messages_harm_no_asset(plant):
         plant.client.send("noisy", [message, (0, "P", junk[number] if number < 5 else b"{")])
     for asset in ("quiet", "noisy"):
         assert states(plant.client.expect(f"{asset}/diagnosis", 1)) == ["worn"]
-    (line,) = [line for line in plant.daemon.log.read_text().splitlines() if "noisy" in line]
+    line, *more = [line for line in plant.daemon.log.read_text().splitlines() if "noisy" in line]
+    assert len(more) <= 1  # a new period of the log may have begun
     assert "topic=sensors/noisy/P" in line and "not JSON" in line
 
 

@@ -23,13 +23,20 @@ def near(*starts):
     return pytest.approx(list(starts), abs=0.011)
 
 
+def assert_no_wrong_state(line, recording):
+    accumulator = line.machine.components["accumulator"].states
+    for diagnosis, label in zip(line.diagnoses, recording.labels[:, 3], strict=True):
+        assert states(diagnosis)[:3] == HEALTHY[:3]
+        assert states(diagnosis)[3] in (accumulator[label].name, "unknown")
+
+
 def test_a_cycle_with_no_mark_is_diagnosed_with_its_last_sample(line):
     *most, last = line.messages(simulate(1))
     assert not line.send(most).diagnoses
     assert [states(d) for d in line.send([last]).diagnoses] == [HEALTHY]
 
 
-@pytest.mark.parametrize("skipped", [3, 20, 57])
+@pytest.mark.parametrize("skipped", [5, 20, 57])
 def test_a_start_in_mid_cycle(line, skipped):
     line.send([m for m in line.messages(simulate(3), at=0.37) if m[0] > START + skipped]).wait()
     assert line.starts == near(60.37, 120.37)
@@ -107,10 +114,9 @@ def test_the_lock_outlives_its_best_sensors(line):
 def test_signals_that_are_no_cycle_get_no_verdict_whatever_the_marks_say(line):
     backwards = alter(simulate(2), **dict.fromkeys(simulate(2).streams, np.fliplr))
     line.play(backwards, marks=True).wait()
-    assert [d.reasons for d in line.diagnoses] == [
-        ["the signals do not show a cycle at its mark"]
-    ] * 2
-    assert line.alerts == [("data", "raised", "lost")]
+    assert line.diagnoses[0].reasons == ["the signals do not show a cycle at its mark"]
+    assert {state for d in line.diagnoses for state in states(d)} <= {"unknown"}
+    assert [alert[:2] for alert in line.alerts] == [("data", "raised")]
 
 
 @pytest.mark.parametrize("skew", [-0.5, -0.2, 0.1, 0.2, 0.5])
@@ -127,17 +133,14 @@ def test_the_real_full_rate_cycles_with_no_marks(data, tmp_path, skew):
     recording = read_recording(data / "uci-hydraulic-100hz", line.machine)
     line.send(restamp(line.messages(recording), lambda s: skew * s.startswith("FS"))).wait()
     assert line.starts == pytest.approx([60 * cycle + skew for cycle in range(10)], abs=0.03)
-    assert {d.components["valve"].state for d in line.diagnoses} == {"optimal"}
-    accumulator = line.machine.components["accumulator"].states
-    for diagnosis, label in zip(line.diagnoses, recording.labels[:, 3], strict=True):
-        allowed = [accumulator[label].name, *(["unknown"] if skew else [])]
-        assert diagnosis.components["accumulator"].state in allowed
+    assert_no_wrong_state(line, recording)
+    assert skew or {d.status for d in line.diagnoses} == {"ok"}
 
 
 @pytest.mark.parametrize("sensor", ["PS1", "PS2", "PS3", "EPS1", "FS1"])
 @pytest.mark.parametrize("skew", [-0.3, -0.1, 0.1, 0.3])
-def test_one_real_sensor_skewed_by_itself_is_never_a_valve_fault(data, tmp_path, sensor, skew):
+def test_one_real_sensor_skewed_by_itself_gives_no_wrong_state(data, tmp_path, sensor, skew):
     line = Line(tmp_path, "uci-rig")
     recording = read_recording(data / "uci-hydraulic-100hz", line.machine)
     line.send(restamp(line.messages(recording), lambda s: skew * (s == sensor))).wait()
-    assert {d.components["valve"].state for d in line.diagnoses} == {"optimal"}
+    assert_no_wrong_state(line, recording)

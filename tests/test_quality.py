@@ -8,6 +8,7 @@ from line import HEALTHY, Line, alter, simulate, states
 from press import START
 from test_aligner import message
 
+from edge_monitor.recordings.recording import Recording
 from edge_monitor.recordings.uci import read_recording
 
 
@@ -119,7 +120,7 @@ def test_lost_data_is_an_alert_of_its_own_and_clears_no_other(line):
     half = dict.fromkeys(["TS1", "TS2", "TS3", "TS4", "CE", "CP"], lose(0, 60))
     line.play(alter(simulate(3), **half), at=600).wait()
     assert [d.status for d in line.diagnoses[2:]] == ["no_verdict"] * 3
-    assert len(line.alerts) == 2
+    assert line.alerts[2:] == [("data", "changed", "lost")]
 
 
 def test_data_unlike_any_in_training_is_unknown(line):
@@ -131,7 +132,7 @@ def test_data_unlike_any_in_training_is_unknown(line):
         assert "the data is unlike the training data" in diagnosis.reasons
         assert set(states(diagnosis)) == {"unknown"}
     assert line.on("health")[-1].reason == "unlike_training"
-    assert not line.alerts
+    assert line.alerts == [("data", "raised", "unfamiliar")]
 
 
 def test_an_alert_names_the_sensors_and_the_part_of_the_cycle(line):
@@ -149,3 +150,57 @@ def test_a_real_sensor_that_training_saw_flat_is_not_stuck(data, tmp_path):
     recording = read_recording(data / "uci-hydraulic", line.machine).take(slice(1000, 1002))
     assert not recording.streams["PS4"].any()
     assert [d.status for d in line.play(recording).diagnoses] == ["ok", "ok"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_mixture_of_damage_crashes_or_invents_a_fault(line, seed):
+    rng, clean = np.random.default_rng(seed), simulate(3)
+    damages = [
+        freeze,
+        lose(*sorted(rng.uniform(0, 60, 2))),
+        lambda s: s * 0,
+        lambda s: -s,
+        lambda s: s * 1e34,
+        lambda s: s[:, :: min(30, s.shape[1] // 2)],
+        lambda s: s.repeat(3, 1),
+        lambda s: rng.normal(0, 100, s.shape).astype("f"),
+    ]
+    hit = rng.choice(list(clean.streams), rng.integers(1, 7), replace=False)
+    line.play(
+        alter(clean, **{sensor: rng.choice(damages) for sensor in hit}), marks=seed % 2
+    ).wait()
+    assert line.diagnoses
+    assert {component for component, _, _ in line.alerts} <= {"data"}
+    assert not any(b"NaN" in message.encode() for _, message in line.published)
+
+
+def at_rest(recording):
+    return alter(recording, **dict.fromkeys(recording.streams, lambda s: s * 0))
+
+
+def test_a_frozen_gateway_is_not_a_machine_at_rest(line):
+    held = dict.fromkeys(simulate(3).streams, lambda s: s * 0 + s[0, s.shape[1] // 2])
+    line.play(alter(simulate(3), **held), marks=True).wait()
+    assert line.alerts == [("data", "raised", "lost")]
+    assert set(faults(line).values()) == {("failure", "stuck")}
+
+
+def test_a_rest_does_not_clear_a_sensors_fault(line):
+    line.play(alter(simulate(2), TS3=freeze)).play(at_rest(simulate(4)), at=120).wait()
+    assert line.alerts == [("data", "raised", "sensor_fault")]
+    assert (line.on("health")[-1].reason, faults(line)) == ("idle", {"TS3": ("failure", "stuck")})
+
+
+def test_the_data_alert_follows_the_fault_to_another_sensor(line):
+    line.play(alter(simulate(2), TS3=freeze)).play(alter(simulate(3), FS2=freeze), at=120)
+    assert [(a.event, a.message[-11:]) for a in line.on("alerts/data")] == [
+        ("raised", "(TS3 stuck)"),
+        ("changed", "(FS2 stuck)"),
+    ]
+
+
+def test_an_aircraft_at_rest_is_idle(tmp_path):
+    line, rng = Line(tmp_path, "sim-aircraft"), np.random.default_rng(0)
+    streams = {s: rng.normal(0, 0.3, (4, 1800)).astype("f") for s in line.machine.sensors}
+    line.play(Recording(18, streams))
+    assert (line.diagnoses, line.alerts, line.on("health")[-1].reason) == ([], [], "idle")

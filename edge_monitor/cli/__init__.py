@@ -1,6 +1,6 @@
 """The `edge-monitor` command. Each subcommand is a module with `configure` and `run`.
 
-A subcommand imports torch, numba and the like inside `run`, so that the others start quickly.
+A subcommand imports numpy, torch and the like inside `run`, so that the others start quickly.
 """
 
 import argparse

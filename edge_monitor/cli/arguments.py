@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import math
+import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -103,6 +104,12 @@ def machine_to_train(options: Namespace) -> Machine:
     if not machine.window.hop:
         raise UserError(f"{machine.name} is diagnosed cycle by cycle; leave out --window")
     return structs.replace(machine, window=Windowing(options.window, machine.window.hop))
+
+
+def check_writable(path: Path) -> None:
+    """Called before the training that would be wasted."""
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise UserError(f"cannot write the file {path}; choose a folder that you can write to")
 
 
 def cycle_range(text: str) -> slice:

@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from functools import cache
 
-from edge_monitor.bundle import read_bundle
 from edge_monitor.cli import arguments
 from edge_monitor.config import load_config
 from edge_monitor.machine import MARK
@@ -16,6 +15,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from edge_monitor.bundle import read_bundle
+
     config = load_config(options.config)
     if config.device == "cuda":
         from edge_monitor.inference.torchscript import choose_device
@@ -35,8 +36,9 @@ def run(options: Namespace) -> None:
         if window.hop:
             lines.append(f"  windows of {window.seconds:g} s, one every {window.hop:g} s")
         else:
+            marks = "optional" if bundle.part("template") else "required"
             lines.append(
-                f"  cycles of {window.seconds:g} s, marked on {topics.sensor(asset, MARK)}"
+                f"  cycles of {window.seconds:g} s; {marks} marks: {topics.sensor(asset, MARK)}"
             )
         sensors = defaultdict(list)
         for each in bundle.manifest.inputs:

@@ -4,7 +4,6 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
-from edge_monitor.bundle import read_bundle
 from edge_monitor.cli import arguments
 from edge_monitor.config import Asset
 
@@ -24,6 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from edge_monitor.bundle import read_bundle
     from edge_monitor.recordings.scorecard import Scorecard
     from edge_monitor.recordings.uci import read_recording
 

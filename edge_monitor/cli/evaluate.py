@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from edge_monitor.bundle import read_bundle
 from edge_monitor.cli import arguments
 from edge_monitor.columns import format_columns
 from edge_monitor.errors import UserError
@@ -37,12 +36,23 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from edge_monitor.bundle import read_bundle
     from edge_monitor.recordings.uci import read_recording
 
     if options.ablation and (options.model or options.arch or options.recipe == "paper"):
         raise UserError(
             "--ablation trains MA-MS1DCNNs; use it without --model, --arch and --recipe"
         )
+    chosen = (
+        options.split,
+        options.folds,
+        options.recipe,
+        options.arch,
+        options.window,
+        options.epochs,
+    )
+    if options.model and chosen != ("runs", 5, "default", None, None, None):
+        raise UserError("--model scores a bundle as it is; leave out the options that train")
     bundle = read_bundle(options.model) if options.model else None
     machine = bundle.manifest.machine if bundle else arguments.machine_to_train(options)
     recording = read_recording(options.recording, machine).take(options.cycles)
@@ -51,9 +61,10 @@ def run(options: Namespace) -> None:
         options.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"cannot create {options.out}: {error.strerror}") from None
+    arguments.check_writable(options.out / "report.html")
 
     from edge_monitor.cli.progress import progress_bar
-    from edge_monitor.evaluation.folds import make_folds
+    from edge_monitor.evaluation.folds import describe_split, make_folds
     from edge_monitor.evaluation.report import accuracy_rows, footnote
     from edge_monitor.evaluation.study import Study
     from edge_monitor.inference.torchscript import choose_device
@@ -72,8 +83,7 @@ def run(options: Namespace) -> None:
         with progress_bar("Cross-validating", len(folds) * epochs) as step:
             for fold in folds:
                 study.add_fold(fold, plan, options.ablation, step)
-        held = {"runs": "whole runs", "random": "a random 20% of cycles"}
-        what = held.get(options.split, f"one state of the {options.split}")
+        what = describe_split(options.split, options.folds, labels)
         protocol = f"{what} held out {len(folds)} times, from seed {options.seed}"
     scored = [name for name in machine.components if bundle or name != options.split]
     result = study.write(options.recording.name, protocol, scored)

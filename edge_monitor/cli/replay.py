@@ -3,7 +3,6 @@
 import time
 from argparse import ArgumentParser, Namespace
 
-from edge_monitor.bundle import read_bundle
 from edge_monitor.cli import arguments
 from edge_monitor.config import load_config
 from edge_monitor.errors import Failure
@@ -21,6 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from edge_monitor.bundle import read_bundle
     from edge_monitor.cli.progress import progress_bar
     from edge_monitor.mqtt.feeder import Feeder
     from edge_monitor.recordings.scorecard import Scorecard

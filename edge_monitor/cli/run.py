@@ -1,5 +1,6 @@
 """Run the daemon."""
 
+import os
 from argparse import ArgumentParser, Namespace
 
 from edge_monitor.cli import arguments
@@ -12,6 +13,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     config = load_config(options.config)  # first, so that a mistake does not wait for torch
+    # The matrices are small: more threads would only spin. Read when numpy is first imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     import asyncio
 

@@ -5,7 +5,6 @@ import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from edge_monitor.bundle import read_bundle
 from edge_monitor.cli import arguments
 from edge_monitor.config import load_config
 from edge_monitor.errors import UserError, suggest
@@ -43,6 +42,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from edge_monitor.bundle import read_bundle
     from edge_monitor.cli.progress import progress_bar
     from edge_monitor.mqtt.feeder import Feeder
     from edge_monitor.recordings.traffic import cycle_messages

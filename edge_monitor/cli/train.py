@@ -1,13 +1,10 @@
 """Train a model on a labelled recording, and write its bundle."""
 
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from edge_monitor.bundle import write_bundle
 from edge_monitor.cli import arguments
-from edge_monitor.errors import UserError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,11 +18,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from edge_monitor.bundle import write_bundle
     from edge_monitor.recordings.uci import read_recording
 
     out: Path = options.out
-    if out.is_dir() or not os.access(out.parent, os.W_OK):
-        raise UserError(f"cannot write {out}; --out must be a file in a folder you can write to")
+    arguments.check_writable(out)
     machine = arguments.machine_to_train(options)
     recording = read_recording(options.recording, machine).take(options.cycles)
 

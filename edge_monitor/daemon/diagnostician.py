@@ -77,7 +77,9 @@ class Diagnostician:
         if judgement.finding != "idle":
             yield topics.diagnosis(asset), diagnosis
         if judgement.finding != "aborted":  # which says nothing about the sensors
-            health = assess_health(asset, diagnosis.end, model.sensors, judgement)
+            health = assess_health(
+                asset, diagnosis.end, model.sensors, judgement, self._health.get(asset)
+            )
             yield from self._report(
                 health, alerts.on_diagnosis(diagnosis) + alerts.on_health(health)
             )

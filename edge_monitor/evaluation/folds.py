@@ -8,7 +8,7 @@ from edge_monitor.arrays import Flags, Integers
 from edge_monitor.errors import UserError, suggest
 from edge_monitor.machine import Machine
 from edge_monitor.training.examples import number_runs
-from edge_monitor.training.splits import run_folds
+from edge_monitor.training.splits import has_enough_runs, run_folds
 
 
 class Fold(NamedTuple):
@@ -20,6 +20,8 @@ class Fold(NamedTuple):
 def make_folds(split: str, count: int, seed: int, labels: Integers, machine: Machine) -> list[Fold]:
     """`split` is `runs`, `random`, or a component whose states are held out in turn."""
     if split == "runs":
+        if count < 2:
+            raise UserError("holding out runs takes at least two folds; raise --folds")
         number = run_folds(number_runs(labels), count, seed)
         folds = [Fold(f"fold-{k}", seed, number == k) for k in range(count)]
     elif split == "random":
@@ -37,3 +39,13 @@ def make_folds(split: str, count: int, seed: int, labels: Integers, machine: Mac
     if not all(fold.held_out.any() and not fold.held_out.all() for fold in folds):
         raise UserError(f"the recording has too few cycles or states to split by {split}")
     return folds
+
+
+def describe_split(split: str, count: int, labels: Integers) -> str:
+    if split == "random":
+        return "a random 20% of cycles"
+    if split != "runs":
+        return f"one state of the {split}"
+    if has_enough_runs(number_runs(labels), count):
+        return "whole runs"
+    return "a piece of each run (too few runs to hold out whole, so this flatters)"

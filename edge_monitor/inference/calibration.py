@@ -13,7 +13,7 @@ class Calibration(NamedTuple):
     usual: float
     common: float
     # Remoteness. Beyond `familiar` the network starts to lose its say, and beyond both `remote`
-    # and `common` the machine is at an operating point that training did not cover.
+    # and twice `common` the machine is at an operating point that training did not cover.
     familiar: float
     remote: float
     most_left_out: int  # sensors

@@ -3,12 +3,11 @@
 The linear path's score is a sum over sensors and moments, so it can be taken apart exactly.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from edge_monitor.arrays import Doubles
-from edge_monitor.inference.profile import LeftOut, Profile
+from edge_monitor.bundle import Manifest
+from edge_monitor.inference.profile import Profile
+from edge_monitor.inference.screening import Screened
 from edge_monitor.messages import Evidence
 
 MOMENTS = 60
@@ -17,14 +16,13 @@ ENOUGH = 0.7  # of the weight in favour
 
 
 def find_evidence(
-    profile: Profile,
-    sensors: Sequence[str],
-    seconds: float,
-    described: Doubles,
-    left_out: LeftOut,
-    faulty: int,
-    healthy: int,
+    manifest: Manifest, profile: Profile, window: Screened, faulty: int, healthy: int
 ) -> Evidence:
+    described, left_out, seconds = (
+        window.described,
+        window.left_out,
+        manifest.machine.window.seconds,
+    )
     weights, _ = profile.discriminant(left_out)
     weight, change = weights[faulty] - weights[healthy], described - profile.state_means[healthy]
     favour = np.add.reduceat(weight * change, profile.features.levels)
@@ -34,17 +32,11 @@ def find_evidence(
 
     moments = np.zeros(MOMENTS)
     for sensor in ranked[:count]:
-        basis, (level, *shape, _) = (
-            profile.features.summaries[sensor].basis,
-            profile.features.columns[sensor],
-        )
+        basis = profile.features.summaries[sensor].basis
+        level, *shape, _ = profile.features.columns[sensor]
         by_point = (basis @ weight[shape]) * (basis @ change[shape])
-        total = np.interp(
-            np.linspace(0, len(basis), MOMENTS + 1),
-            np.arange(len(basis) + 1),
-            np.append(0, by_point.cumsum()),
-        )
-        moments += np.diff(total) + weight[level] * change[level] / MOMENTS
+        moment = np.arange(len(basis)) * MOMENTS // len(basis)
+        moments += np.bincount(moment, by_point, MOMENTS) + weight[level] * change[level] / MOMENTS
 
     # The shortest stretch that holds enough. A change of level spreads over the whole window.
     total = np.append(0, moments.clip(0).cumsum())
@@ -54,4 +46,4 @@ def find_evidence(
     if not 0 < length < MOMENTS / 2:
         first, length = 0, MOMENTS
     start, end = (round(edge * seconds / MOMENTS, 2) for edge in (first, first + length))
-    return Evidence([sensors[i] for i in ranked[:count]], (start, end))
+    return Evidence([manifest.inputs[i].sensor for i in ranked[:count]], (start, end))

@@ -14,12 +14,14 @@ from edge_monitor.arrays import Doubles, Floats
 from edge_monitor.bundle import Bundle
 from edge_monitor.inference.calibration import Calibration
 from edge_monitor.inference.profile import LeftOut, Profile
-from edge_monitor.windows.normalizer import normalize
+from edge_monitor.windows.normalizer import normalize, offsets
 from edge_monitor.windows.quality import Limits, Problem, Problems, check_sensors
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.skew import Skews, suspect_skews
-from edge_monitor.windows.template import Template
+from edge_monitor.windows.template import Template, load_template
 
+SHIFTS = [step / 1200 for step in range(-20, 21) if step]  # of a cycle
+ODD_SENSOR = 4  # times its expected share of the distance
 NAMED_SKEW = 1 / 1000  # of a cycle; less is no more than sensors ticking out of step
 
 
@@ -44,7 +46,10 @@ class Screen:
         self._limits = Limits(**bundle.part("limits"))
         self._usual, self._most_left_out = float(calibration.usual), int(calibration.most_left_out)
         self._rates = [bundle.manifest.machine.sensors[each.sensor].hz for each in self._inputs]
-        self._template = Template(**arrays) if (arrays := bundle.part("template")) else None
+        self._template = load_template(bundle)
+        timed = self._template.sensors.tolist() if self._template else []
+        cornered = np.logical_or.reduceat(self._limits.delicate, offsets(self._inputs)[:-1])
+        self._untimed = [i for i in np.flatnonzero(cornered).tolist() if i not in timed]
 
     def screen(self, windows: Sequence[Sequence[Stream]]) -> list[Screened]:
         data = normalize(self._inputs, [[s.samples() for s in streams] for streams in windows])
@@ -74,31 +79,42 @@ class Screen:
         return self._profile.distance(described, left_out) / self._usual
 
     def _correct_skew(self, window: Screened, template: Template) -> None:
-        """Edges suggest each correction. The profile has the last word, since an edge can also
-        move for a reason of its own."""
-        streams, skews = window.streams, Skews()
-        suspicions = suspect_skews(template, self._rates, streams, window.left_out)
+        timed = suspect_skews(template, self._rates, window.streams, window.left_out)
+        skews = self._try_skews(window, {}, timed)
+        skews = self._try_skews(window, skews, self._suspect_untimed(window))
+        for sensor, skew in skews.items():
+            if abs(skew) >= NAMED_SKEW:
+                detail = f"{abs(skew) * self._seconds:.1g} s {'late' if skew > 0 else 'early'}"
+                window.problems.setdefault(sensor, Problem("skewed", f"{detail}, corrected"))
+        window.streams = _moved(window.streams, skews)
+
+    def _try_skews(self, window: Screened, skews: Skews, suspicions: list[Skews]) -> Skews:
+        """Add the corrections that bring the window nearer to the profile, the best first."""
         while suspicions:
-            trials = self.screen(
-                [
-                    [
-                        Stream(s.samples(moved.get(i, 0)), 0, s.overlapping)
-                        for i, s in enumerate(streams)
-                    ]
-                    for moved in (skews | suspicion for suspicion in suspicions)
-                ]
-            )
+            trials = self.screen([_moved(window.streams, skews | each) for each in suspicions])
             # Leaving a sensor out always brings a window closer, and must not count as mending it.
             ranks = [(len(trial.left_out), trial.novelty) for trial in trials]
             if min(ranks) >= (len(window.left_out), window.novelty):
                 break
             best = ranks.index(min(ranks))
-            vars(window).update(vars(trials[best]))
-            skews |= suspicions.pop(best)
-        for sensor, skew in skews.items():
-            if abs(skew) >= NAMED_SKEW:
-                detail = f"{abs(skew) * self._seconds:.1g} s {'late' if skew > 0 else 'early'}"
-                window.problems.setdefault(sensor, Problem("skewed", f"{detail}, corrected"))
+            vars(window).update(vars(trials[best]), streams=window.streams)
+            skews = skews | suspicions[best]
+            suspicions = [each for each in suspicions if each.keys() != suspicions[best].keys()]
+        return skews
+
+    def _suspect_untimed(self, window: Screened) -> list[Skews]:
+        """Every shift of each sensor that has sharp corners and fits badly with the others.
+
+        A pulse shorter than the model's points gives no edge to time, yet its averages change.
+        """
+        streams, left_out = window.streams, window.left_out
+        sensors = [i for i in self._untimed if streams[i].margin > 1 and i not in left_out]
+        choices = [left_out, *(left_out | {i} for i in sensors)]
+        whole, *without = self._profile.distances(window.described[None], choices)[:, 0]
+        columns = self._profile.features.columns
+        pairs = zip(sensors, without, strict=True)
+        odd = [i for i, rest in pairs if whole - rest > ODD_SENSOR * len(columns[i])]
+        return [{sensor: shift} for sensor in odd for shift in SHIFTS]
 
     def _blame(self, window: Screened) -> None:
         """Leave out the likeliest sensor, one at a time, until the rest agree."""
@@ -129,10 +145,16 @@ class Screen:
     def _scale(self, window: Screened, sensor: int) -> Problems:
         streams, each = [stream.samples() for stream in window.streams], self._inputs[sensor]
         level = self._profile.expected_level(window.described, window.left_out, sensor)
-        factor = float(np.nanmean(streams[sensor], dtype=float)) / (level * each.std + each.mean)
+        factor = float(np.nanmean(streams[sensor], dtype=float)) / (
+            level * each.std + each.mean or np.inf
+        )
         if 1e-9 < factor < 0.85 or 1.15 < factor < 1e9:
             streams[sensor] = streams[sensor] / np.float32(factor)
             if self._novelty([streams], window.left_out - {sensor}) <= 1:
-                detail = f"wrong scale, reads {factor:.3g} times what the other sensors imply"
+                detail = f"wrong scale, reads {factor:.3g} times what the others imply"
                 return {sensor: Problem("wrong_scale", detail)}
         return {}
+
+
+def _moved(streams: Sequence[Stream], skews: Skews) -> list[Stream]:
+    return [Stream(s.samples(skews.get(i, 0)), 0, s.overlapping) for i, s in enumerate(streams)]

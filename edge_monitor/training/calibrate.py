@@ -27,6 +27,7 @@ def calibrate(
     folds: Integers,
     augment: Augment,
     twin: Callable[[Floats], Floats] | None,
+    sliding: bool,
 ) -> Calibration:
     """`twin` is a network trained without fold 0. With none, as in the paper's recipe, the
     network decides alone and no sensor may be missing.
@@ -56,7 +57,9 @@ def calibrate(
         network = twin(data[held])
         for c, part in enumerate(np.split(np.arange(sum(states)), np.cumsum(states)[:-1])):
             scores, truth, seen = linear[case][:, part], labels[:, c], known[:, part]
-            weight = _best(LINEAR_WEIGHTS, scores, truth, seen)
+            # A sliding window starts anywhere in the machine's work, so a linear model sees only
+            # its levels, and votes a mild fault healthy.
+            weight = 0.0 if sliding else _best(LINEAR_WEIGHTS, scores, truth, seen)
             both = network[:, part] + weight * scores[held]
             scale = _best(1 / TEMPERATURES, both, truth[held], seen[held])
             trust[case, :, c] = scale, scale * weight

@@ -1,6 +1,5 @@
 """Learns the template by which the cycle lock finds a cycle's start."""
 
-
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -164,9 +164,10 @@ def _learn(trainer: Trainer, plan: Plan, examples: Examples) -> Arrays:
     data, labels = normalize(inputs, examples.windows(inputs, chosen)), examples.labels[chosen]
     augment = Augment(machine, inputs, rng)
     shifted = augment.shift(data.values, 1.0)
-    template = None if machine.window.hop else learn_template(inputs, data.values, labels)
+    sliding = bool(machine.window.hop)
+    template = None if sliding else learn_template(inputs, data.values, labels)
     calibration = calibrate(
-        inputs, states, data.values, shifted, labels, folds[chosen], augment, twin
+        inputs, states, data.values, shifted, labels, folds[chosen], augment, twin, sliding
     )
     parts = {
         "limits": learn_limits(inputs, data)._asdict(),

@@ -19,10 +19,11 @@ from edge_monitor.config import Asset
 from edge_monitor.windows.lock import CycleLock
 from edge_monitor.windows.ring import Ring, Stream
 from edge_monitor.windows.schedule import Span, make_schedule
-from edge_monitor.windows.template import Template, best_start
+from edge_monitor.windows.template import best_start, load_template
 from edge_monitor.windows.timeline import REACH, Jump, Timeline
 
 MARGIN = 1 / 60  # of a cycle, kept on either side so that a skewed sensor can be moved
+LONGEST_WAIT = 60.0  # seconds, for a sensor that sends long blocks
 
 
 class Window(NamedTuple):
@@ -63,8 +64,7 @@ class Aligner:
         self._timeline = Timeline(len(self._rings), seconds, self._lateness, self._drop)
         self._timelines = 0
         self._margin = 0.0 if self.windowing.hop else MARGIN * seconds
-        arrays = bundle.part("template")
-        self._template = Template(**arrays) if arrays else None
+        self._template = load_template(bundle)
         self._begin_timeline()
         self._marks_behind: deque[tuple[float, float]] = deque(maxlen=16)  # (time, clock then)
 
@@ -89,7 +89,7 @@ class Aligner:
         if self._missed and t < self._missed.get(sensor, t) and t >= ring.end - 0.5 / hz:
             self._drop(sensor, "late")
         ring.place(t, hz, block, span.start - self._lateness - 3 / ring.least_hz)
-        self._block_seconds[sensor] = seconds
+        self._block_seconds[sensor] = seconds if seconds < LONGEST_WAIT else LONGEST_WAIT
         if self._lock and t + seconds >= self._lock.due:
             self._lock.search(self._frontier())
             self._replan()
@@ -118,6 +118,7 @@ class Aligner:
         if quiet > self._timeout and not self._flushed:
             self._flushed = True
             self.flush()
+            self._timeline.follow_survivors()
         if quiet > self._data_timeout and not self._silent:
             self._silent = True
             self._emit(Silence(now - since))
@@ -125,7 +126,8 @@ class Aligner:
     def flush(self) -> None:
         """No more samples will come: close the windows that have begun."""
         # Not the newest end of all, which could be a stray's.
-        ends = sorted(ring.end for ring in self._rings if ring.end > -math.inf)
+        ends = sorted(self._rings[i].end for i in self._timeline.awake)
+        ends = [end for end in ends if end > -math.inf]
         if not ends:
             return
         if self._lock:
@@ -206,8 +208,11 @@ class Aligner:
                 overlapping = ring.overwritten > 0.2 * ring.hz * self.windowing.period + 1
                 streams.append(stream._replace(overlapping=True) if overlapping else stream)
                 ring.overwritten = 0
-        if span.kind == "whole":
+        if span.kind in ("whole", "doubtful"):
             self._missed = {i: span.end for i in range(len(streams)) if i not in self._streams}
+            for sensor in self._missed:
+                if self._rings[sensor].end <= span.start:  # it is gone, so wait for it no more
+                    self._block_seconds[sensor] = 0.0
         self._emit(Window(span, self._timelines, streams))
         self._schedule.close(span)
         self._open_next()

@@ -38,6 +38,8 @@ class Problem(NamedTuple):
         return "maintenance_required" if self.mended else "out_of_specification"
 
 
+NO_DATA = Problem("missing", "no data")
+FROZEN = Problem("stuck", "stuck at one value")
 Problems = dict[int, Problem]  # by input
 
 
@@ -97,23 +99,36 @@ def check_sensors(
             extreme = np.nanmax(samples) if seen.high[at] > limits.high[i] else np.nanmin(samples)
             problem = Problem("out_of_range", f"out of range, reads {extreme:.4g}")
         elif stuck[at]:
-            problem = Problem("stuck", "stuck at one value")
+            partly = seen.low[at] < seen.high[at]
+            problem = Problem("stuck", "stuck for part of the window") if partly else FROZEN
         elif seen.delicate_missing[at]:
             problem = Problem("missing", f"{amount}, where the signal changes too fast to bridge")
         else:
             problem = Problem("gap", f"{amount}, bridged")
         problems[row][int(i)] = problem
 
-    points = np.array([each.points for each in inputs])
-    witnesses = (limits.idle_swing > 0) & (seen.missing < points / 2)
-    resting = witnesses & (seen.swing < limits.idle_swing)
-    return problems, resting.sum(1) > 0.75 * witnesses.sum(1)
+    return problems, _at_rest(inputs, limits, seen)
+
+
+def _at_rest(inputs: Sequence[Input], limits: Limits, seen: Measures) -> Flags:
+    """The sensors that always move are still, or nearly all sensors read zero."""
+    points, zero = np.array([(each.points, -each.mean / each.std) for each in inputs]).T
+    present = seen.missing < points / 2
+    nothing = np.maximum(seen.high - zero, zero - seen.low) < (np.abs(zero) + 1) / 8
+    witnesses = present & (limits.idle_swing > 0)
+    still = witnesses & (seen.swing < limits.idle_swing)
+    # Working values without a flicker come from a frozen gateway, and not from a quiet machine.
+    frozen = witnesses & (seen.low == seen.high) & ~nothing
+    count = witnesses.sum(1)
+    quiet = (still.sum(1) > 0.75 * count) & (frozen.sum(1) <= count / 2)
+    at_rest: Flags = quiet | ((present & nothing).sum(1) > 0.75 * len(inputs))
+    return at_rest
 
 
 def _lack(samples: Floats, seconds: float, amount: str) -> Problem:
     present = np.isfinite(samples)
     if not present.any():
-        return Problem("missing", "no data")
+        return NO_DATA
     if present.mean() < 0.7 and all(part.any() for part in np.array_split(present, 6)):
         return Problem("wrong_rate", f"wrong rate, {present.sum() / seconds:.3g} samples a second")
     return Problem("missing", f"{amount}, too much to bridge")

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_monitor.arrays import Doubles, Floats, Integers
+from edge_monitor.bundle import Bundle
 from edge_monitor.kernel import kernel
 
 POINTS = 60  # of an outline, per cycle
@@ -41,6 +42,11 @@ class Template(NamedTuple):
             sums, count, width, self.edges[sensor, used], self.slopes[sensor, mode, used]
         )
         return start if match >= GOOD_EDGES else None
+
+
+def load_template(bundle: Bundle) -> Template | None:
+    """None for sliding windows, and for cycles that only marks can find."""
+    return Template(**arrays) if (arrays := bundle.part("template")) else None
 
 
 @kernel

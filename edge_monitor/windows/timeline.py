@@ -50,6 +50,7 @@ class Timeline:
         self._window, self._lateness, self._drop = window, lateness, drop
         self._reached = [-math.inf] * sensors  # the start of each sensor's newest message
         self._ends = [-math.inf] * sensors
+        self.awake = set(range(sensors))  # the sensors that the clock goes by
         self._origins: list[float] = []  # where this timeline began, and where it last resumed
         self._seen = np.zeros(MEMORY, np.uint32).data
         self._seen_count = 0
@@ -72,13 +73,19 @@ class Timeline:
             ends[sensor] = end
         if t >= reached + 0.25:  # the median costs too much to take for every sample
             self._reached[sensor] = t
-            self.clock = _most(self._reached)
+            self.awake.add(sensor)
+            self.clock = max(clock, _most([self._reached[i] for i in self.awake]))
         if self._held:
             self._votes.pop(sensor, None)
             self._alone = None
             while self._held and self._held[0].clock < self.clock - self._lateness - 1:
                 self._give_up_oldest()
         return True
+
+    def follow_survivors(self) -> None:
+        """When the clock has stalled: if some sensors went on without the rest, go by those."""
+        limit = self.clock + self._lateness + 1
+        self.awake = {i for i in self.awake if self._reached[i] > limit} or self.awake
 
     def hold(self, sensor: int, t: float, hz: float, block: Doubles) -> Jump | None:
         """Keep a message that did not fit. Returns the jump, if it cast the deciding vote."""
@@ -102,10 +109,13 @@ class Timeline:
         return None
 
     def _starts_over(self, t: float) -> bool:
-        """The same messages again from the very first one on are a second replay."""
+        """The same messages again from the very first one on are a second replay.
+
+        After a pause it takes two windows, since one may well be sent again by a gateway.
+        """
         return any(
-            abs(t - origin) <= self._lateness and _most(self._ends) > origin + self._window - 1
-            for origin in self._origins
+            abs(t - origin) <= self._lateness and _most(self._ends) > origin + n * self._window - 1
+            for n, origin in enumerate(self._origins, 1)
         )
 
     def _follow(self, decider: Held) -> Jump:
@@ -131,7 +141,7 @@ class Timeline:
         if decider.repeat:
             np.asarray(self._seen)[:] = 0  # or a pause in the second pass would look redelivered
         self._origins = [start] if start < self.clock else [*self._origins[:1], start]
-        self.clock = start
+        self.clock, self.awake = start, set(range(len(self._reached)))
         self._reached = [start] * len(self._reached)
         self._ends = [start] * len(self._ends)
         return jump
