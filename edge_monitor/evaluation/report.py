@@ -40,12 +40,15 @@ def html_report(result: dict[str, Any], machine: Machine, insight: Insight | Non
     table = _cells("th", head) + "".join(_cells("td", row) for row in rows)
     sections = [("Accuracy", footnote(result), f"<table>{table}</table>")]
     if "confusion" in result:
+        matrices = list(result["confusion"].items())
         error = result["calibration"]["expected_error"]
         sections += [
             (
                 "Confusion",
                 "Rows are labels, and columns verdicts.",
-                charts.confusion(result["confusion"]),
+                "".join(
+                    charts.confusion(dict(matrices[i : i + 2])) for i in range(0, len(matrices), 2)
+                ),
             ),
             (
                 "Calibration",

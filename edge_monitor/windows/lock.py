@@ -100,7 +100,7 @@ class CycleLock:
     def _found(self, start: float, precision: float) -> None:
         self._release(start - NEAR * self._point)
         # A mark that the signals agree with may well be the more exact of the two.
-        if self._hints and abs(self._hints[0] - start) <= 0.6 * precision:
+        if self._hints and abs(self._hints[0] - start) <= 0.4 * precision:
             start = self._hints[0]
         self._schedule.mark(start)
         del self._hints[: bisect.bisect(self._hints, start + USED * self._point)]
