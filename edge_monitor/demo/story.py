@@ -32,7 +32,7 @@ class Story(NamedTuple):
                     )
                     if fault.onset == number:
                         news.append(f"injected {what} ({fault.last_size:g} {degradation.unit})")
-                    if fault.repair == number:
+                    if fault.repair == number and all(other.onset != number for other in faults):
                         news.append(f"repaired {fault.name}")
                 yield news, cycle
 

@@ -1,12 +1,10 @@
-"""Which sensors, and which part of the window, speak for a faulty state against the healthy one.
-
-The linear path's score is a sum over sensors and moments, so it can be taken apart exactly.
-"""
+"""Which sensors, and which part of the window, speak for a faulty state against the healthy one."""
 
 import numpy as np
 
+from edge_monitor.arrays import Doubles
 from edge_monitor.bundle import Manifest
-from edge_monitor.inference.profile import Profile
+from edge_monitor.inference.profile import LeftOut, Profile
 from edge_monitor.inference.screening import Screened
 from edge_monitor.messages import Evidence
 
@@ -18,32 +16,38 @@ ENOUGH = 0.7  # of the weight in favour
 def find_evidence(
     manifest: Manifest, profile: Profile, window: Screened, faulty: int, healthy: int
 ) -> Evidence:
-    described, left_out, seconds = (
-        window.described,
-        window.left_out,
-        manifest.machine.window.seconds,
-    )
-    weights, _ = profile.discriminant(left_out)
-    weight, change = weights[faulty] - weights[healthy], described - profile.state_means[healthy]
-    favour = np.add.reduceat(weight * change, profile.features.levels)
-    favour[list(left_out)] = -np.inf
+    change = window.described - profile.state_means[healthy]
+
+    def towards_fault(left_out: LeftOut) -> Doubles:
+        weights, _ = profile.discriminant(left_out)
+        direction: Doubles = weights[faulty] - weights[healthy]
+        return direction
+
+    # A sensor's weight is what the linear path loses without it. Its own terms of the score would
+    # mislead: two sensors that merely cancel the oil temperature have huge ones.
+    used = [i for i in range(len(manifest.inputs)) if i not in window.left_out]
+    weight = towards_fault(window.left_out)
+    favour = np.array([(weight - towards_fault(window.left_out | {i})) @ change for i in used])
     ranked = np.argsort(-favour)[:MOST_SENSORS]
-    count = 1 + (np.cumsum(favour[ranked])[:-1] < ENOUGH * favour.clip(0).sum()).sum()
+    ranked = ranked[: 1 + (np.cumsum(favour[ranked])[:-1] < ENOUGH * favour.clip(0).sum()).sum()]
 
     moments = np.zeros(MOMENTS)
-    for sensor in ranked[:count]:
+    for sensor in (used[n] for n in ranked):
         basis = profile.features.summaries[sensor].basis
-        level, *shape, _ = profile.features.columns[sensor]
+        _, *shape, _ = profile.features.columns[sensor]
         by_point = (basis @ weight[shape]) * (basis @ change[shape])
-        moment = np.arange(len(basis)) * MOMENTS // len(basis)
-        moments += np.bincount(moment, by_point, MOMENTS) + weight[level] * change[level] / MOMENTS
+        moments += np.bincount(np.arange(len(basis)) * MOMENTS // len(basis), by_point, MOMENTS)
+    # Otherwise it is their levels that speak, throughout the window.
+    by_shape = moments.sum() > favour[ranked].sum() / 2
+    edges = _shortest_stretch(moments) if by_shape else (0, MOMENTS)
+    start, end = (round(edge * manifest.machine.window.seconds / MOMENTS, 2) for edge in edges)
+    return Evidence([manifest.inputs[used[n]].sensor for n in ranked], (start, end))
 
-    # The shortest stretch that holds enough. A change of level spreads over the whole window.
+
+def _shortest_stretch(moments: Doubles) -> tuple[int, int]:
+    """That holds enough of the weight."""
     total = np.append(0, moments.clip(0).cumsum())
     stops = np.searchsorted(total, total + ENOUGH * total[-1])
     lengths = np.where(stops <= MOMENTS, stops - np.arange(MOMENTS + 1), MOMENTS)
     first, length = int(lengths.argmin()), int(lengths.min())
-    if not 0 < length < MOMENTS / 2:
-        first, length = 0, MOMENTS
-    start, end = (round(edge * seconds / MOMENTS, 2) for edge in (first, first + length))
-    return Evidence([manifest.inputs[i].sensor for i in ranked[:count]], (start, end))
+    return (first, first + length) if length else (0, MOMENTS)
