@@ -38,7 +38,7 @@ def find_evidence(
         by_point = (basis @ weight[shape]) * (basis @ change[shape])
         moments += np.bincount(np.arange(len(basis)) * MOMENTS // len(basis), by_point, MOMENTS)
     # Otherwise it is their levels that speak, throughout the window.
-    by_shape = moments.sum() > favour[ranked].sum() / 2
+    by_shape = moments.sum() > weight @ change / 3
     edges = _shortest_stretch(moments) if by_shape else (0, MOMENTS)
     start, end = (round(edge * manifest.machine.window.seconds / MOMENTS, 2) for edge in edges)
     return Evidence([manifest.inputs[used[n]].sensor for n in ranked], (start, end))

@@ -21,6 +21,7 @@ from edge_monitor.windows.skew import Skews, suspect_skews
 from edge_monitor.windows.template import Template, load_template
 
 SHIFTS = [step / 1200 for step in range(-20, 21) if step]  # of a cycle
+WORTH_MOVING = 0.8  # of the misfit; some shift or other always helps a little
 ODD_SENSOR = 4  # times its expected share of the distance
 NAMED_SKEW = 1 / 1000  # of a cycle; less is no more than sensors ticking out of step
 
@@ -92,15 +93,19 @@ class Screen:
         """Add the corrections that bring the window nearer to the profile, the best first."""
         while suspicions:
             trials = self.screen([_moved(window.streams, skews | each) for each in suspicions])
-            # Leaving a sensor out always brings a window closer, and must not count as mending it.
-            ranks = [(len(trial.left_out), trial.novelty) for trial in trials]
-            if min(ranks) >= (len(window.left_out), window.novelty):
+            misfits = [self._misfit(trial) for trial in trials]
+            if min(misfits) > WORTH_MOVING * self._misfit(window):
                 break
-            best = ranks.index(min(ranks))
+            best = misfits.index(min(misfits))
             vars(window).update(vars(trials[best]), streams=window.streams)
             skews = skews | suspicions[best]
             suspicions = [each for each in suspicions if each.keys() != suspicions[best].keys()]
         return skews
+
+    def _misfit(self, window: Screened) -> float:
+        """The distance, with a charge for each sensor left out, since that always shortens it."""
+        unused = sum(len(self._profile.features.columns[i]) for i in window.left_out)
+        return window.novelty * self._usual + ODD_SENSOR * unused
 
     def _suspect_untimed(self, window: Screened) -> list[Skews]:
         """Every shift of each sensor that has sharp corners and fits badly with the others.
