@@ -36,7 +36,8 @@ News = queue.SimpleQueue[tuple[str, Text] | Exception]
 
 
 def show(duration: float) -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    # SIGINT too, since a shell starts a background job with it ignored.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     console, news = Console(highlight=False, soft_wrap=True), News()
     with (
