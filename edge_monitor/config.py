@@ -17,19 +17,54 @@ Device = Literal["auto", "cpu", "cuda"]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Text = Annotated[str, Meta(min_length=1)]
 
+# Of `disk_cap_mb`.
+SHARES = {"history": 0.1, "journal": 0.3, "recordings": 0.55}
+SECRETS = ("ca_file", "cert_file", "key_file", "password_file")
+
+
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "::1") or bool(re.fullmatch(r"127(\.\d+){3}", host))
+
 
 class Broker(Table, frozen=True):
     host: str = "127.0.0.1"
-    port: Port = 1883
+    port: Port | None = None
     subscriber: Literal["auto", "aiomqtt"] = "auto"
     keepalive: Annotated[int, Meta(ge=1, le=65535)] = 20
+    tls: bool | None = None
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    username: str = ""
+    password_file: str = ""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|(\w*:){2}[\w:.%]*", self.host):
             raise ValueError(f"host is {self.host!r}; give a bare host name or address")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs a cert_file")
+        if self.password_file and not self.username:
+            raise ValueError("password_file needs a username")
+        if self.tls is False and (self.ca_file or self.cert_file):
+            raise ValueError("tls is false, so the certificates would not be used")
+        exposed = self.tls is None and not self.uses_tls and not is_loopback(self.host)
+        if self.password_file and exposed:
+            raise ValueError(
+                "the password would cross the network unencrypted; "
+                "set tls = true, or tls = false to accept that"
+            )
+
+    @property
+    def uses_tls(self) -> bool:
+        implied = self.port == 8883 or bool(self.ca_file or self.cert_file)
+        return implied if self.tls is None else self.tls
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host, self.port or (8883 if self.uses_tls else 1883)
 
     def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
+        return "{}:{}".format(*self.address)
 
 
 class Http(Table, frozen=True):
@@ -56,13 +91,13 @@ class Config(Table, frozen=True):
     assets: dict[str, Asset] = field(default_factory=dict)
     name: str = ""
     state_dir: str = ""
+    runtime_dir: str = ""
+    disk_cap_mb: Annotated[int, Meta(ge=20)] = 1000
     device: Device = "auto"
     broker: Broker = Broker()
     http: Http = Http()
 
     def __post_init__(self) -> None:
-        if not self.assets:
-            raise ValueError('no asset is listed; add a table [assets.rig1] with model = "uci-rig"')
         if self.name:
             check_name("a daemon", self.name)
         for name in self.assets:
@@ -75,22 +110,55 @@ class Config(Table, frozen=True):
             )
         return self.assets[name]
 
+    def share_of_disk(self, use: str) -> int:
+        """In bytes."""
+        return int(self.disk_cap_mb * 1e6 * SHARES[use])
 
-def load_config(path: Path) -> Config:
-    """The configuration with its name filled in, and every path made absolute."""
+
+def load_config(path: Path, needs_assets: bool = True) -> Config:
+    """The configuration with its defaults filled in, and every path made absolute."""
     config = read_toml(path, Config)
+    if needs_assets and not config.assets:
+        raise UserError(
+            f'{path}: no asset is listed; add a table [assets.rig1] with model = "uci-rig"'
+        )
     folder = path.absolute().parent
     name = config.name or re.sub(r"[^\w.-]+", "-", f"{socket.gethostname()}-{path.stem}")[:128]
-    state = folder / os.path.expanduser(config.state_dir) if config.state_dir else _state_dir(name)
+    state = _beside(folder, config.state_dir) or _granted("STATE") or _user_state(name)
+    runtime = _beside(folder, config.runtime_dir) or _granted("RUNTIME") or f"{state}/run"
+    if Path(runtime) == Path(state):
+        raise UserError(f"{path}: runtime_dir and state_dir are both {state}; leave one out")
+    secrets = {key: _secret(folder, getattr(config.broker, key)) for key in SECRETS}
     assets = {
         asset: structs.replace(settings, model=str(locate(settings.model, ".bundle", folder)))
         for asset, settings in config.assets.items()
     }
-    return structs.replace(config, name=name, state_dir=str(state), assets=assets)
+    return structs.replace(
+        config,
+        name=name,
+        state_dir=state,
+        runtime_dir=runtime,
+        broker=structs.replace(config.broker, **secrets),
+        assets=assets,
+    )
 
 
-def _state_dir(name: str) -> Path:
-    if granted := os.environ.get("STATE_DIRECTORY"):
-        return Path(granted.split(":")[0])
+def _beside(folder: Path, name: str) -> str:
+    return name and str(folder / os.path.expanduser(name))
+
+
+def _granted(kind: str) -> str:
+    """A folder from systemd."""
+    return os.environ.get(f"{kind}_DIRECTORY", "").split(":")[0]
+
+
+def _secret(folder: Path, name: str) -> str:
+    """A systemd credential stands in for a file of its name, which may then be root's alone."""
+    credential = Path(_granted("CREDENTIALS"), Path(name).name)
+    loaded = credential.is_absolute() and credential.is_file()
+    return str(credential) if loaded else _beside(folder, name)
+
+
+def _user_state(name: str) -> str:
     home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return Path(home, "edge-monitor", name)
+    return str(Path(home, "edge-monitor", name))

@@ -20,7 +20,7 @@ def assess_health(
         }
     conditions = {sensor.status for sensor in by_name.values()}
     status: Condition = "maintenance_required" if "maintenance_required" in conditions else "good"
-    if judgement.finding in ("no_cycle", "too_few_sensors"):
+    if judgement.finding in ("no_cycle", "too_few_sensors", "error"):
         status = "failure"
     elif judgement.finding == "unlike_training" or conditions & {"failure", "out_of_specification"}:
         status = "out_of_specification"

@@ -1,16 +1,21 @@
-"""The messages that the daemon publishes."""
+"""The messages that the daemon publishes, and the commands that it takes."""
 
 import hashlib
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from edge_monitor.machine import Severity
 
+Event = Literal["raised", "changed", "cleared", "acknowledged", "shelved", "unshelved"]
+Presence = Literal["online", "stopped", "offline"]
 Status = Literal["ok", "degraded", "no_verdict"]
 # After the status signals of NAMUR NE 107.
 Condition = Literal["good", "maintenance_required", "out_of_specification", "failure"]
+
+Short = Annotated[str, msgspec.Meta(max_length=128)]
+LONGEST_SHELF = 90 * 86_400
 
 
 class Message(msgspec.Struct, frozen=True, tag_field="schema", tag=1):
@@ -46,12 +51,19 @@ class Diagnosis(Message, frozen=True):
     components: dict[str, Verdict]
 
 
+class Shelf(msgspec.Struct, frozen=True):
+    since: str
+    until: str
+    by: str
+    reason: str
+
+
 class Alert(Message, frozen=True):
     id: str
     seq: int
     asset: str
     component: str
-    event: Literal["raised", "changed", "cleared"]
+    event: Event
     active: bool
     acknowledged: bool
     state: str
@@ -61,6 +73,30 @@ class Alert(Message, frozen=True):
     message: str
     advice: str
     evidence: Evidence | None
+    shelved: bool = False
+    shelf: Shelf | None = None
+    by: str | None = None  # who brought about this event, and why
+    reason: str | None = None
+
+
+class Command(Message, frozen=True):
+    request: Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
+    action: Literal["acknowledge", "shelve", "unshelve"]
+    component: Short
+    by: Short = ""
+    seconds: Annotated[float, msgspec.Meta(gt=0, le=LONGEST_SHELF)] | None = None
+    reason: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+    seq: int | None = None  # the event that was seen; a later one is then not acknowledged
+
+    def __post_init__(self) -> None:
+        if self.action == "shelve" and not self.seconds:
+            raise ValueError("to shelve, give `seconds`")
+
+
+class Reply(Message, frozen=True):
+    request: str
+    done: bool
+    message: str
 
 
 class SensorHealth(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -79,10 +115,11 @@ class Health(Message, frozen=True):
 
 class DaemonStatus(Message, frozen=True):
     name: str
-    status: Literal["online", "stopped", "offline"]
+    status: Presence
     version: str
     device: str
     models: dict[str, str]  # by asset
+    problems: list[str] = []  # that the daemon is working around
 
 
 class Ping(Message, frozen=True):

@@ -1,19 +1,21 @@
-"""From a message's bytes to samples, a cycle mark or a ping."""
+"""From a message's bytes to samples, a cycle mark, a command or a ping."""
 
 import json
+import warnings
 from typing import TypeVar
 
 import msgspec
 import numpy as np
 
-from edge_monitor.arrays import Doubles
+from edge_monitor.arrays import Floats
+from edge_monitor.limits import LONGEST_BLOCK, MOST_BYTES, MOST_SAMPLES
 from edge_monitor.machine import MAX_HZ
-from edge_monitor.messages import Ping
+from edge_monitor.messages import Command, Ping
 
-MOST_BYTES = 1 << 20
-MOST_SAMPLES = 1 << 16
-LONGEST_BLOCK = 600  # seconds
 LATEST_TIME = 1e11  # the year 5138; today's time in milliseconds is beyond it
+
+# A value beyond float32 becomes infinite, and so counts as missing.
+warnings.filterwarnings("ignore", "overflow encountered in cast", module=__name__)
 
 
 class Malformed(Exception):
@@ -29,16 +31,17 @@ class Samples(Stamped, gc=False):
     hz: float | None = None
 
 
+T = TypeVar("T")
 S = TypeVar("S", bound=Stamped)
 _samples = msgspec.json.Decoder(Samples)
 _mark = msgspec.json.Decoder(Stamped)
 
 
-def decode_samples(payload: bytes, native_hz: float) -> tuple[float, float, Doubles]:
+def decode_samples(payload: bytes, native_hz: float) -> tuple[float, float, Floats]:
     """The first sample's time, the rate, and the values with NaN for each missing one."""
     message = _decode(payload, _samples)
     hz = native_hz if message.hz is None else message.hz
-    block = np.array(message.v, np.float64, ndmin=1)
+    block = np.array(message.v, np.float32, ndmin=1)
     if not 0 < hz <= MAX_HZ:
         raise Malformed(f"hz is {hz:g}; it must be above 0 and at most {MAX_HZ:g}")
     if not 0 < len(block) <= MOST_SAMPLES or len(block) > hz * LONGEST_BLOCK:
@@ -54,15 +57,25 @@ def decode_mark(payload: bytes) -> float:
 
 
 def decode_ping(payload: bytes) -> str:
+    return _decode_short(payload, Ping).request
+
+
+def decode_command(payload: bytes) -> Command:
+    return _decode_short(payload, Command)
+
+
+def _decode_short(payload: bytes, shape: type[T]) -> T:
+    if len(payload) > 8192:
+        raise Malformed("larger than the limit of 8 KiB")
     try:
-        return msgspec.json.decode(payload[:1024], type=Ping).request
+        return msgspec.json.decode(payload, type=shape)
     except (ValueError, RecursionError) as error:
         raise Malformed(str(error)) from None
 
 
 def _decode(payload: bytes, decoder: msgspec.json.Decoder[S]) -> S:
     if len(payload) > MOST_BYTES:
-        raise Malformed(f"{len(payload)} bytes, where at most {MOST_BYTES} are accepted")
+        raise Malformed(f"larger than the limit of {MOST_BYTES >> 20} MiB")
     try:
         try:
             message = decoder.decode(payload)

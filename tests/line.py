@@ -5,15 +5,20 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cache
 
+import msgspec
 from press import START
 
 from edge_monitor.config import Asset, Config
-from edge_monitor.daemon.diagnostician import Diagnostician
+from edge_monitor.daemon.bench import Bench
 from edge_monitor.daemon.intake import Intake
+from edge_monitor.daemon.models import load_models
+from edge_monitor.messages import Alert, Diagnosis, Health, Reply
+from edge_monitor.mqtt.link import Received
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.recordings.traffic import cycle_messages
 from edge_monitor.simulation.rig import Rig
 from edge_monitor.simulation.scenario import parse_faults, run_cycles
+from edge_monitor.store.journal import Bookmark
 
 HEALTHY = ["full_efficiency", "optimal", "no_leakage", "optimal"]
 
@@ -36,13 +41,16 @@ def states(diagnosis):
     return [verdict.state for verdict in diagnosis.components.values()]
 
 
-class Line:
-    def __init__(self, folder, model="sim-rig"):
-        settings = Asset(str(model))
-        self.diagnostician = Diagnostician(Config({"a": settings}, state_dir=str(folder)))
-        bundle = self.diagnostician.models["a"].bundle
-        self.machine, self.intake = bundle.manifest.machine, Intake({"a": (bundle, settings)})
-        self.published, self.now = [], 0
+@cache
+def load(model):
+    return load_models(Config({"a": Asset(str(model))}))["a"]
+
+
+class Line(Bench):
+    def __init__(self, folder, model="sim-rig", **settings):
+        self.model = load(model)
+        self.machine = self.model.manifest.machine
+        super().__init__(folder, self.model, Asset(str(model), **settings))
 
     def messages(self, recording, at=0, marks=False, period=None):
         period = period or recording.seconds
@@ -55,23 +63,20 @@ class Line:
         ]
 
     def send(self, messages):
-        batch = [(f"sensors/a/{sensor}", payload) for _, sensor, payload in messages]
-        self.published += self.diagnostician.process(self.intake.receive(batch, self.now))
+        super().send(messages)
         return self
 
     def play(self, *arguments, **options):
         return self.send(self.messages(*arguments, **options))
 
     def wait(self, seconds=15):
-        for _ in range(seconds):
-            self.now += 1
-            self.published += self.diagnostician.process(self.intake.tick(self.now))
+        super().wait(seconds)
         return self
 
     def on(self, topic):
-        return [
-            message for to, message in self.published if to.startswith(f"edge-monitor/a/{topic}")
-        ]
+        shape = {"diagnosis": Diagnosis, "health": Health, "reply": Reply}.get(topic, Alert)
+        letters = (each for each in self.published if f"/a/{topic}" in each.topic)
+        return [msgspec.json.decode(letter.payload, type=shape) for letter in letters]
 
     @property
     def diagnoses(self):
@@ -84,3 +89,23 @@ class Line:
     @property
     def alerts(self):
         return [(alert.component, alert.event, alert.state) for alert in self.on("alerts")]
+
+
+class Aligned:
+    """Intake by itself: what comes out for each asset, without the bookmarks."""
+
+    def __init__(self, assets):
+        self.intake, self.out = Intake(), {asset: [] for asset in assets}
+        list(self.intake.watch(assets, {}, []))
+
+    def receive(self, batch):
+        for work in self.intake.receive([Received(*message) for message in batch], 0.0):
+            self._note(work)
+
+    def tick(self, now):
+        self._note(self.intake.tick(now, now)[0])
+
+    def _note(self, work):
+        for asset, item in work:
+            if not isinstance(item, Bookmark):
+                self.out[asset].append(item)

@@ -35,7 +35,7 @@ def test_the_example_configuration_is_valid(cli):
     [
         ("[broker]\nprot = 1\n" + ASSET, "unknown key 'broker.prot'; did you mean 'port'?"),
         (ASSET + "Lateness = 1", "'assets.rig1.Lateness'; did you mean 'lateness'?"),
-        ('[broker]\nport = "1883"\n' + ASSET, "Expected `int`, got `str` - at `broker.port`"),
+        ('[broker]\nport = "1883"\n' + ASSET, "got `str` - at `broker.port`"),
         ('[broker]\nhost = "mqtt://box"\n' + ASSET, "host name or address"),
         ('device = "gpu"\n' + ASSET, "did you mean 'cpu'?"),
         ("[broker\n", "line 1"),

@@ -105,7 +105,7 @@ def test_a_drifting_clock(line, ppm):
 
 
 def test_the_lock_outlives_its_best_sensors(line):
-    model = line.diagnostician.models["a"]
+    model = line.model
     first, second = (model.sensors[i] for i in model.bundle.learnt["template/sensors"][:2])
     line.play(alter(simulate(2), **{first: lambda s: s * 0 + 5, second: lambda s: s * 14.5})).wait()
     assert line.starts == pytest.approx([0, 60], abs=0.05)

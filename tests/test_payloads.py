@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from line import Aligned
 from press import bundle, make_recording, traffic
 from structlog.testing import capture_logs
 
 from edge_monitor.config import Asset
-from edge_monitor.daemon.intake import Intake
 from edge_monitor.payloads import Malformed, decode_samples
 
 
@@ -15,6 +15,7 @@ from edge_monitor.payloads import Malformed, decode_samples
     [
         (b'{"t": 5, "v": 151.2}', 100, [151.2]),
         (b'{"t": 5.0, "v": [1, 2.5], "hz": 2, "unit": "bar"}', 2, [1, 2.5]),
+        (b'{"t": 5, "v": 1e300}', 100, [np.inf]),
         (b'{"t": 5, "v": null}', 100, [np.nan]),
         (b'{"t": 5, "v": [1, NaN, null]}', 100, [1, np.nan, np.nan]),
     ],
@@ -22,7 +23,7 @@ from edge_monitor.payloads import Malformed, decode_samples
 def test_samples(payload, hz, values):
     t, rate, block = decode_samples(payload, 100)
     assert (t, rate) == (5, hz)
-    np.testing.assert_array_equal(block, values)
+    np.testing.assert_array_equal(block, np.float32(values))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def test_samples(payload, hz, values):
         (b'{"t": 5, "v": []}', "0 samples"),
         (b'{"t": 5, "v": [1, 2], "hz": 0.001}', "at most 600 s"),
         pytest.param(b'{"t": 5, "v": 1, "x": ' + b"[" * 100_000, "not JSON", id="deep"),
-        pytest.param(b" " * 2_000_000, "2000000 bytes", id="large"),
+        pytest.param(b" " * 2_000_000, "limit of 1 MiB", id="large"),
     ],
 )
 def test_a_malformed_message_names_its_cause(payload, cause):
@@ -51,7 +52,7 @@ def test_a_malformed_message_names_its_cause(payload, cause):
 
 @given(st.randoms(use_true_random=True))
 def test_damaged_traffic_never_crashes_and_never_touches_another_asset(rng):
-    intake = Intake({name: (bundle(), Asset("")) for name in ("good", "bad")})
+    intake = Aligned({name: (bundle(), Asset("")) for name in ("good", "bad")})
     recording, batch = make_recording([0]), []
     for _, sensor, payload in traffic(recording):
         damaged = bytearray(payload)
@@ -59,15 +60,16 @@ def test_damaged_traffic_never_crashes_and_never_touches_another_asset(rng):
             damaged[rng.randrange(min(40, len(damaged)))] = rng.choice(b'0123456789e-.,:"[]{}\xff')
         batch += [(f"sensors/bad/{sensor}", bytes(damaged)), (f"sensors/good/{sensor}", payload)]
         batch.append(("edge-monitor/bad/ping", bytes(damaged)))
-    (window,) = [item for asset, item in intake.receive(batch, 0) if asset == "good"]
+    intake.receive(batch)
+    (window,) = intake.out["good"]
     np.testing.assert_array_equal(window.streams[0].samples(), recording.streams["P"][0])
 
 
 def test_drops_are_all_counted_but_seldom_logged():
-    intake = Intake({"a": (bundle(), Asset(""))})
+    intake = Aligned({"a": (bundle(), Asset(""))})
     with capture_logs() as logs:
         intake.tick(0)
-        intake.receive([("sensors/a/P", b"oops"), ("sensors/a/p", b"{}")] * 500, 0)
+        intake.receive([("sensors/a/P", b"oops"), ("sensors/a/p", b"{}")] * 500)
         intake.tick(31)
     assert [log.get("topic") for log in logs] == ["sensors/a/P", "sensors/a/p", None]
     assert "not JSON" in logs[0]["cause"]

@@ -171,7 +171,7 @@ def test_no_mixture_of_damage_crashes_or_invents_a_fault(line, seed):
     ).wait()
     assert line.diagnoses
     assert {component for component, _, _ in line.alerts} <= {"data"}
-    assert not any(b"NaN" in message.encode() for _, message in line.published)
+    assert not any(b"NaN" in letter.payload for letter in line.published)
 
 
 def at_rest(recording):

@@ -9,15 +9,16 @@ import argparse
 import itertools
 import tempfile
 from datetime import datetime
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import structlog
 
 from edge_monitor.config import Asset, Config
-from edge_monitor.daemon.diagnostician import Diagnostician
-from edge_monitor.daemon.intake import Intake
+from edge_monitor.daemon.bench import Bench
+from edge_monitor.daemon.models import load_models
 from edge_monitor.messages import Alert
-from edge_monitor.mqtt import topics
 from edge_monitor.recordings.traffic import cycle_messages
 from edge_monitor.simulation.aircraft import Aircraft
 from edge_monitor.simulation.scenario import Fault, run_cycles
@@ -28,25 +29,20 @@ TRIALS = 20
 
 class Pipeline:
     def __init__(self, model: str, seed: int) -> None:
-        self._model = model
+        self._model = load_models(Config({"a": Asset(model)}))["a"]
         self._seeds = ([seed, 1_000_000 + run] for run in itertools.count())
         self.rng = np.random.default_rng(seed)
 
     def run(self, faults: list[Fault], cycles: int) -> list[tuple[float, Alert]]:
         """A new aircraft and a new daemon. Returns each alert with its time in seconds."""
-        alerts = []
         with tempfile.TemporaryDirectory() as folder:
-            settings = Asset(self._model)
-            diagnostician = Diagnostician(Config({"a": settings}, state_dir=folder))
-            manifest = diagnostician.models["a"].manifest
-            intake = Intake({"a": (diagnostician.models["a"].bundle, settings)})
+            bench = Bench(Path(folder), self._model, Asset(""))
             recorded = run_cycles(Aircraft(next(self._seeds)), faults)
+            machine = self._model.manifest.machine
             for number, cycle in zip(range(cycles), recorded, strict=False):
-                messages = cycle_messages(cycle, 0, number * cycle.seconds, manifest.machine)
-                batch = [(topics.sensor("a", sensor), payload) for _, sensor, payload in messages]
-                outgoing = diagnostician.process(intake.receive(batch, 0))
-                alerts += [message for _, message in outgoing if isinstance(message, Alert)]
-            diagnostician.store.close()
+                bench.send(cycle_messages(cycle, 0, number * cycle.seconds, machine))
+            bench.close()
+        alerts = [msgspec.json.decode(e.payload, type=Alert) for e in bench.published if e.is_alert]
         return [(datetime.fromisoformat(alert.time).timestamp(), alert) for alert in alerts]
 
     def delay(self, name: str, size: float) -> float:

@@ -69,7 +69,7 @@ def replay(recording: Path, bundle: Path, folder: Path) -> tuple[list[str], list
         )
         client = paho.Client(CallbackAPIVersion.VERSION2)
         client.on_message = lambda _, __, message: heard.append(json.loads(message.payload))
-        client.connect(broker.host, broker.port)
+        client.connect(*broker.address)
         client.subscribe(topics.diagnosis("a"), 1)
         client.loop_start()
         with child([*COMMAND, "run", "--config", str(config)], folder / "daemon.log"):

@@ -23,7 +23,7 @@ from edge_monitor.evaluation.score import NO_STATE, state_numbers
 from edge_monitor.inference.model import Model
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.recordings.uci import read_recording
-from edge_monitor.windows.aligner import Aligner, Silence, Window
+from edge_monitor.windows.aligner import Aligner, Window
 
 BLOCK = 5  # seconds
 PSI_PER_BAR = 14.504
@@ -79,8 +79,8 @@ def stream(model: Model, cycles: Recording, plant: Plant, seed: int) -> Doubles:
     if plant.sensor:
         damaged = {plant.sensor: plant.damage(cycles.streams[plant.sensor])}
         cycles = replace(cycles, streams=cycles.streams | damaged)
-    rng, closed = np.random.default_rng(seed), list[Window | Silence]()
-    aligner = Aligner(model.bundle, Asset(""), closed.append, lambda *_: None)
+    rng, windows = np.random.default_rng(seed), list[Window]()
+    aligner = Aligner(model.bundle, Asset(""), windows.append, lambda *_: None)
     drift, clock, starts = 1 + 200e-6 * plant.restless, 0.0, []
     for seconds, streams, whole in stretches(cycles, plant, rng):
         if whole:
@@ -93,11 +93,10 @@ def stream(model: Model, cycles: Recording, plant: Plant, seed: int) -> Doubles:
                 block = streams[sensor][int(second * hz) : int((second + BLOCK) * hz)]
                 t = 1e9 + (clock + second) * drift + plant.flow_skew * sensor.startswith("FS")
                 if np.isfinite(block).any():
-                    aligner.add(number, t, hz, block.astype(float))
+                    aligner.add(number, t, hz, block.astype(np.float32))
         clock += seconds
     aligner.flush()
 
-    windows = [item for item in closed if isinstance(item, Window)]
     tally = np.zeros((len(cycles), 6))
     tally[:, 3] = 1
     for window, judgement in zip(windows, model.judge(windows), strict=True):

@@ -9,10 +9,24 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from edge_monitor.cli import check, demo, diagnose, evaluate, replay, run, simulate, train
+from edge_monitor.cli import (
+    ack,
+    check,
+    demo,
+    diagnose,
+    evaluate,
+    history,
+    replay,
+    run,
+    shelve,
+    simulate,
+    train,
+    unshelve,
+)
 from edge_monitor.errors import Failure, UserError
 
-COMMANDS = [demo, run, check, replay, diagnose, train, evaluate, simulate]
+COMMANDS = [demo, run, check, ack, shelve, unshelve, history]
+COMMANDS += [replay, diagnose, train, evaluate, simulate]
 EXTRAS = {"safetensors": "train", "sklearn": "train", "matplotlib": "train", "amqtt": "demo"}
 
 

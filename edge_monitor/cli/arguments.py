@@ -14,6 +14,7 @@ from msgspec import structs
 from edge_monitor.config import Device
 from edge_monitor.errors import UserError
 from edge_monitor.machine import Machine, Windowing, load_machine
+from edge_monitor.tomlfile import check_name
 
 
 def add_config(parser: ArgumentParser) -> None:
@@ -134,6 +135,28 @@ def moment(text: str) -> float | None:
     if not 0 <= epoch < 1e10:
         raise ArgumentTypeError(f"{text!r} is not between 1970 and 2286")
     return epoch
+
+
+def name(text: str) -> str:
+    try:
+        check_name("an asset", text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+    return text
+
+
+def duration(most: float) -> Callable[[str], float]:
+    units = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+
+    def parse(text: str) -> float:
+        match = re.fullmatch(r"(\d*\.?\d+) ?(|s|m|min|h|d)", text.lower())
+        if match and 0 < (seconds := float(match[1]) * units[match[2]]) <= most:
+            return seconds
+        raise ArgumentTypeError(
+            f"{text!r} is not a duration such as 30m or 8h, of up to {most / 86_400:g} days"
+        )
+
+    return parse
 
 
 def number(least: float, most: float) -> Callable[[str], float]:

@@ -8,6 +8,7 @@ from edge_monitor.cli import arguments
 from edge_monitor.config import load_config
 from edge_monitor.machine import MARK
 from edge_monitor.mqtt import topics
+from edge_monitor.mqtt.access import check_access
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -18,6 +19,7 @@ def run(options: Namespace) -> None:
     from edge_monitor.bundle import read_bundle
 
     config = load_config(options.config)
+    check_access(config.broker)
     if config.device == "cuda":
         from edge_monitor.inference.torchscript import choose_device
 

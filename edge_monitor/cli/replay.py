@@ -20,9 +20,15 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    import asyncio
+
+    asyncio.run(_replay(options))
+
+
+async def _replay(options: Namespace) -> None:
     from edge_monitor.bundle import read_bundle
     from edge_monitor.cli.progress import progress_bar
-    from edge_monitor.mqtt.feeder import Feeder
+    from edge_monitor.mqtt.feeder import feeding
     from edge_monitor.recordings.scorecard import Scorecard
     from edge_monitor.recordings.traffic import cycle_messages
     from edge_monitor.recordings.uci import read_recording
@@ -33,7 +39,7 @@ def run(options: Namespace) -> None:
     recording = read_recording(options.recording, machine).take(options.cycles)
     marks = not options.no_marks
 
-    with Feeder(config.broker, options.asset, options.speed, not options.no_wait) as feeder:
+    async with feeding(config.broker, options.asset, options.speed, not options.no_wait) as feeder:
         start = int(time.time()) if options.start is None else options.start
         scorecard = Scorecard(recording, machine, settings, start, options.cycles.start)
         feeder.on_diagnosis = scorecard.add
@@ -41,15 +47,15 @@ def run(options: Namespace) -> None:
             with progress_bar(f"Replaying to {options.asset}", len(recording)) as step:
                 for cycle in range(len(recording)):
                     t = start + cycle * recording.seconds
-                    feeder.send(
+                    await feeder.send(
                         cycle_messages(recording, cycle, t, machine, marks, options.samples)
                     )
                     step()
-            feeder.finish()
+            await feeder.finish()
             if options.no_wait:
                 return
             # A last window that is incomplete closes only when the daemon's timeout runs out.
-            feeder.wait(lambda: not scorecard.missing, settings.timeout + 5)
+            await feeder.wait(lambda: not scorecard.missing, settings.timeout + 5)
         finally:
             if not options.no_wait:
                 print(scorecard.table())

@@ -1,10 +1,12 @@
 """Run the daemon."""
 
 import os
+import signal
 from argparse import ArgumentParser, Namespace
 
 from edge_monitor.cli import arguments
 from edge_monitor.config import load_config
+from edge_monitor.mqtt.access import check_access
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,13 +15,15 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     config = load_config(options.config)  # first, so that a mistake does not wait for torch
+    check_access(config.broker)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     # The matrices are small: more threads would only spin. Read when numpy is first imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     import asyncio
 
-    from edge_monitor.daemon.service import Service
+    from edge_monitor.daemon.service import serve
     from edge_monitor.logs import configure_logs
 
     configure_logs()
-    asyncio.run(Service(config).run())
+    asyncio.run(serve(options.config, config))

@@ -3,6 +3,7 @@
 import itertools
 import time
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 from edge_monitor.cli import arguments
@@ -42,9 +43,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    import asyncio
+
     from edge_monitor.bundle import read_bundle
     from edge_monitor.cli.progress import progress_bar
-    from edge_monitor.mqtt.feeder import Feeder
+    from edge_monitor.mqtt.feeder import feeding
     from edge_monitor.recordings.traffic import cycle_messages
     from edge_monitor.recordings.uci import write_recording
     from edge_monitor.simulation import PLANTS
@@ -74,11 +77,14 @@ def run(options: Namespace) -> None:
             f"{options.asset} expects the sensors of {expected.name}; "
             f'give it model = "{machine.name}"'
         )
-    with (
-        Feeder(config.broker, options.asset, options.speed, not options.no_wait) as feeder,
-        progress_bar(f"Streaming to {options.asset}", total) as step,
-    ):
-        for start, cycle in zip(itertools.count(int(time.time()), plant.seconds), cycles):
-            feeder.send(cycle_messages(cycle, 0, start, machine))
-            step()
-        feeder.finish()
+
+    async def stream(step: Callable[[], None]) -> None:
+        paced = not options.no_wait
+        async with feeding(config.broker, options.asset, options.speed, paced) as feeder:
+            for start, cycle in zip(itertools.count(int(time.time()), plant.seconds), cycles):
+                await feeder.send(cycle_messages(cycle, 0, start, machine))
+                step()
+            await feeder.finish()
+
+    with progress_bar(f"Streaming to {options.asset}", total) as step:
+        asyncio.run(stream(step))

@@ -1,24 +1,24 @@
-"""Turns windows into the messages to publish. It blocks, so it runs off the event loop."""
+"""Turns work into the messages to publish, and commits both. It blocks, so it runs off the loop."""
 
-import time
+import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 
+import msgspec
 import structlog
-import torch
 
-from edge_monitor.alerts import Alerts
-from edge_monitor.bundle import read_bundle
-from edge_monitor.config import Config
-from edge_monitor.daemon.intake import Work
+from edge_monitor.alerts.asset import Alerts
+from edge_monitor.alerts.life import Declined, Now
+from edge_monitor.config import Asset
+from edge_monitor.daemon.work import Silence, Work
 from edge_monitor.health import assess_health, is_news, silent_health
 from edge_monitor.inference.model import Judgement, Model
-from edge_monitor.inference.torchscript import choose_device
-from edge_monitor.messages import Alert, Health, Message, format_time
+from edge_monitor.messages import Alert, Command, Health, Message, Reply, format_time
 from edge_monitor.mqtt import topics
-from edge_monitor.store import Store
-from edge_monitor.windows.aligner import Silence, Window
+from edge_monitor.mqtt.topics import Letter
+from edge_monitor.store.journal import Bookmark
+from edge_monitor.store.state import Progress, Store
+from edge_monitor.windows.aligner import Window
 
 log = structlog.get_logger()
 
@@ -26,68 +26,122 @@ Outgoing = Iterator[tuple[str, Message]]
 
 
 class Diagnostician:
-    def __init__(self, config: Config) -> None:
-        """Loads each model once, however many assets use it, and warms it up."""
-        self.device = choose_device(config.device)
-        self.store = Store(Path(config.state_dir))
-        # The networks are small: more threads would spin, and take the core that intake needs.
-        torch.set_num_threads(1)
-        loaded = {}
-        for path in dict.fromkeys(settings.model for settings in config.assets.values()):
-            loaded[path] = model = Model(read_bundle(path), self.device)
-            model.warm_up()
-            log.info(
-                "model loaded",
-                model=model.name,
-                architecture=model.manifest.architecture,
-                trained_on="simulation" if model.manifest.simulated else "recordings",
-                device=self.device.type,
-            )
-        self.models = {asset: loaded[settings.model] for asset, settings in config.assets.items()}
-        self._alerts = {
-            asset: Alerts(
-                asset, self.models[asset].manifest.machine, settings, self.store.latest(asset)
-            )
-            for asset, settings in config.assets.items()
-        }
-        self._health: dict[str, Health] = {}
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._models: Mapping[str, Model] = {}
+        self._alerts: dict[str, Alerts] = {}
+        self._health: dict[str, Health | None] = {}
 
-    def process(self, work: Work) -> list[tuple[str, Message]]:
-        """(topic, message) pairs, in the order of the work. Alerts are stored before they leave."""
+    def watch(
+        self, models: Mapping[str, Model], settings: Mapping[str, Asset], now: Now
+    ) -> list[Letter]:
+        """Go on with these assets, each from its stored state."""
+        latest = defaultdict(list)
+        for alert in self._store.alerts():
+            latest[alert.asset].append(alert)
+        before, self._alerts, self._models, events = self._alerts, {}, models, []
+        for asset, model in models.items():
+            progress = self._store.progress(asset)
+            self._health[asset] = progress.health if progress else None
+            self._alerts[asset] = alerts = Alerts(asset, model.manifest.machine, settings[asset])
+            events += alerts.resume(latest[asset], progress.sightings if progress else {}, now)
+            if asset in before:
+                alerts.keep_expiries(before[asset])
+        return self._commit(_announce(events))
+
+    def process(self, work: Work, now: Now) -> list[Letter]:
+        """The letters are in the order of the work."""
         batches = defaultdict(list)
         for asset, item in work:
             if isinstance(item, Window):
-                batches[self.models[asset]].append(item)
-        judgements = {model: iter(model.judge(batch)) for model, batch in batches.items()}
+                batches[self._models[asset]].append(item)
+        judgements = {model: iter(_judge(model, batch)) for model, batch in batches.items()}
         outgoing: list[tuple[str, Message]] = []
         for asset, item in work:
+            alerts, model = self._alerts[asset], self._models[asset]
             if isinstance(item, Window):
-                outgoing += self._on_window(asset, item, next(judgements[self.models[asset]]))
+                outgoing += self._on_window(asset, item, next(judgements[model]))
+            elif isinstance(item, Bookmark):
+                self._store.advance(asset, Progress(item, alerts.sightings, self._health[asset]))
             elif isinstance(item, Silence):
-                health = silent_health(asset, format_time(time.time()), self.models[asset].sensors)
-                outgoing += self._report(health, self._alerts[asset].on_health(health))
+                health = silent_health(asset, format_time(now.wall), model.sensors)
+                outgoing += self._report(health, alerts.on_health(health))
+            elif isinstance(item, Command):
+                outgoing += self._on_command(asset, item, now)
             else:
                 outgoing.append((topics.pong(asset), item))
-        self.store.add(message for _, message in outgoing if isinstance(message, Alert))
-        return outgoing
+        return self._commit(outgoing)
+
+    def tick(self, sent: list[Letter], now: Now) -> list[Letter]:
+        self._store.strike(sent)
+        return self._commit(_announce(e for each in self._alerts.values() for e in each.tick(now)))
+
+    def adopt(self, retained: Mapping[str, bytes], now: Now) -> list[str]:
+        """Carry on from the broker's alerts where they are ahead, as after a loss of state."""
+        adopted = []
+        for topic, payload in retained.items():
+            with contextlib.suppress(ValueError, RecursionError, KeyError):  # not one of ours
+                alert = msgspec.json.decode(payload, type=Alert)
+                life = self._alerts[alert.asset].lives[alert.component]
+                ahead = (life.latest.seq if life.latest else 0) < alert.seq < 2**53
+                if ahead and topic == topics.alert(alert.asset, alert.component):
+                    life.adopt(alert, now)
+                    self._store.adopt(alert)
+                    adopted.append(topic)
+        if adopted:
+            log.warning("carrying on from the broker's retained alerts", count=len(adopted))
+            self._store.commit()
+        return adopted
+
+    def _commit(self, outgoing: Iterable[tuple[str, Message]]) -> list[Letter]:
+        letters = [self._store.post(topic, message) for topic, message in outgoing]
+        self._store.commit()
+        return letters
 
     def _on_window(self, asset: str, window: Window, judgement: Judgement) -> Outgoing:
-        model, alerts = self.models[asset], self._alerts[asset]
+        model, alerts = self._models[asset], self._alerts[asset]
         diagnosis = model.diagnosis(asset, window, judgement)
         if judgement.finding != "idle":
             yield topics.diagnosis(asset), diagnosis
         if judgement.finding != "aborted":  # which says nothing about the sensors
-            health = assess_health(
-                asset, diagnosis.end, model.sensors, judgement, self._health.get(asset)
-            )
-            yield from self._report(
-                health, alerts.on_diagnosis(diagnosis) + alerts.on_health(health)
-            )
+            before = self._health[asset]
+            health = assess_health(asset, diagnosis.end, model.sensors, judgement, before)
+            events = alerts.on_diagnosis(diagnosis) + alerts.on_health(health)
+            yield from self._report(health, events)
 
-    def _report(self, health: Health, alerts: list[Alert]) -> Outgoing:
-        if is_news(health, self._health.get(health.asset)):
+    def _on_command(self, asset: str, command: Command, now: Now) -> Outgoing:
+        if not self._store.is_new_request(asset, command.request):
+            return
+        try:
+            events = self._alerts[asset].on_command(command, now)
+            done, outcome = True, str(events[0].event) if events else "acknowledged already"
+            yield from _announce(events)
+        except Declined as why:
+            done, outcome = False, f"cannot {command.action}: {why}"
+            log.warning("command declined", asset=asset, cause=str(why), by=command.by)
+        text = f"{asset} {command.component}: {outcome}"
+        yield topics.reply(asset), Reply(command.request, done, text)
+
+    def _report(self, health: Health, events: list[Alert]) -> Outgoing:
+        if is_news(health, self._health[health.asset]):
             self._health[health.asset] = health
             yield topics.health(health.asset), health
-        for alert in alerts:
-            log.info(f"alert {alert.event}", message=alert.message, severity=alert.severity)
-            yield topics.alert(alert.asset, alert.component), alert
+        yield from _announce(events)
+
+
+def _announce(events: Iterable[Alert]) -> Outgoing:
+    for alert in events:
+        who = {"by": alert.by} if alert.by else {}
+        log.info(f"alert {alert.event}", message=alert.message, severity=alert.severity, **who)
+        yield topics.alert(alert.asset, alert.component), alert
+
+
+def _judge(model: Model, windows: list[Window]) -> list[Judgement]:
+    try:
+        return model.judge(windows)
+    except Exception:
+        # After a crash the journal would bring the same window back, again and again.
+        if len(windows) > 1:
+            return [judgement for window in windows for judgement in _judge(model, [window])]
+        log.exception("a window could not be judged", model=model.name)
+        return [Judgement("error", {}, ["the model failed; the daemon's log has the cause"], {})]

@@ -13,6 +13,8 @@ MOST_TOPICS = 10_000  # counted one by one; anyone can invent more
 CAUSES = {
     "late": "it came after its window had closed, or later than `lateness` allows",
     "stray": "its time is far from that of the other sensors",
+    "flood": "the asset sends faster than the daemon can read, at the others' expense",
+    "retained": "a retained command would act again at every start; publish it without that flag",
 }
 
 

@@ -1,5 +1,6 @@
 """Starts the demonstration's parts, prints what happens, and leaves nothing behind."""
 
+import asyncio
 import contextlib
 import itertools
 import queue
@@ -25,7 +26,7 @@ from edge_monitor.errors import Failure
 from edge_monitor.machine import load_machine
 from edge_monitor.messages import Alert
 from edge_monitor.mqtt import topics
-from edge_monitor.mqtt.feeder import Feeder
+from edge_monitor.mqtt.feeder import feeding
 from edge_monitor.recordings.traffic import cycle_messages
 
 ALERTS = topics.alert("+", "#")
@@ -54,7 +55,8 @@ def show(duration: float) -> None:
             "Ctrl-C stops it all. The first start compiles for a few seconds.\n"
         )
         for asset in STORIES:
-            threading.Thread(target=_operate, args=(asset, broker, news), daemon=True).start()
+            job = _operate(asset, broker, news)
+            threading.Thread(target=asyncio.run, args=(job,), daemon=True).start()
         began = None
         while began is None or time.monotonic() - began < duration:
             if daemon.poll() is not None:
@@ -84,7 +86,7 @@ def _listening(broker: Broker, news: News) -> Iterator[None]:
 
     client = paho.Client(CallbackAPIVersion.VERSION2)
     client.on_message = on_message
-    client.connect(broker.host, broker.port)
+    client.connect(*broker.address)
     client.subscribe(ALERTS, 1)
     client.loop_start()
     try:
@@ -93,19 +95,19 @@ def _listening(broker: Broker, news: News) -> Iterator[None]:
         client.disconnect()
 
 
-def _operate(asset: str, broker: Broker, news: News) -> None:
+async def _operate(asset: str, broker: Broker, news: News) -> None:
     """Run one machine for ever, as a client of the broker like any other."""
     try:
         story = STORIES[asset]
         told = story.tell()
         first = next(told)  # compiles the simulator, while the daemon compiles its own kernels
         machine = load_machine(story.machine)
-        with Feeder(broker, asset, story.speed, patience=120) as feeder:
+        async with feeding(broker, asset, story.speed, patience=120) as feeder:
             start = float(int(time.time()))
             for lines, cycle in itertools.chain([first], told):
                 for line in lines:
                     news.put((asset, Text(line, "dim")))
-                feeder.send(cycle_messages(cycle, 0, start, machine))
+                await feeder.send(cycle_messages(cycle, 0, start, machine))
                 start += cycle.seconds
     except Exception as error:
         news.put(error)

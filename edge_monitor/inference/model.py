@@ -26,7 +26,7 @@ from edge_monitor.windows.template import load_template
 BATCH = 64
 
 # What is the matter with a window as a whole.
-Finding = Literal["", "idle", "aborted", "no_cycle", "too_few_sensors", "unlike_training"]
+Finding = Literal["", "idle", "aborted", "no_cycle", "too_few_sensors", "unlike_training", "error"]
 
 
 class Judgement(NamedTuple):
@@ -47,6 +47,7 @@ class Model:
         self._seconds = self.manifest.machine.window.seconds
         self._bounds = offsets(self.manifest.inputs)
         self._network = Network(bundle.script, device)
+        self.gpu_fault = self._network.gpu_fault
         states = [len(component.states) for component in self.manifest.machine.components.values()]
         self._profile = Profile(self.manifest.inputs, states, bundle.part("profile"))
         learnt: Any = bundle.part("calibration")
@@ -55,6 +56,10 @@ class Model:
         self._no_cycle = (
             "no cycle was found in the signals" if load_template(bundle) else "no cycle mark came"
         )
+
+    @property
+    def device(self) -> torch.device:
+        return self._network.device
 
     def warm_up(self) -> None:
         """The first calls compile kernels and allocate; no real window should wait for that."""

@@ -6,25 +6,23 @@ from edge_monitor.config import Asset
 from edge_monitor.inference.model import BATCH, Model
 from edge_monitor.messages import Diagnosis
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.windows.aligner import Aligner, Silence, Window
+from edge_monitor.windows.aligner import Aligner, Window
 
 
 def diagnose_recording(
     recording: Recording, model: Model, settings: Asset, asset: str, start: float
 ) -> Iterator[Diagnosis]:
-    due: list[Window | Silence] = []
+    due: list[Window] = []
     aligner = Aligner(model.bundle, settings, due.append, lambda *_: None)
     for cycle in range(len(recording)):
         t = start + cycle * recording.seconds
         aligner.mark(t)
         for number, sensor in enumerate(aligner.sensors):
-            block = recording.streams[sensor][cycle].astype(float)
-            aligner.add(number, t, recording.hz(sensor), block)
+            aligner.add(number, t, recording.hz(sensor), recording.streams[sensor][cycle])
         if last := cycle == len(recording) - 1:
             aligner.flush()
         if last or len(due) >= BATCH:
-            windows = [item for item in due if isinstance(item, Window)]
-            due.clear()
-            for window, judgement in zip(windows, model.judge(windows), strict=True):
+            for window, judgement in zip(due, model.judge(due), strict=True):
                 if judgement.finding != "idle":
                     yield model.diagnosis(asset, window, judgement)
+            due.clear()

@@ -3,12 +3,14 @@
 import io
 import warnings
 import zipfile
+from typing import Any
 
 import torch
 from torch import nn
 
 from edge_monitor.arrays import Floats
 from edge_monitor.errors import UserError
+from edge_monitor.fault import Fault
 
 warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+.* is deprecated")
 
@@ -37,14 +39,28 @@ def export(network: nn.Module) -> bytes:
 
 
 class Network:
-    """An export, loaded on a device."""
+    """An export, loaded on a device. If that is a GPU and fails, the CPU takes over for good."""
 
     def __init__(self, script: bytes, device: torch.device) -> None:
-        self._device = device
-        self._module = torch.jit.freeze(torch.jit.load(io.BytesIO(script), device).eval())
+        self.device, self.gpu_fault = device, Fault("the GPU failed, so the CPU has taken over")
+        self._script = script
+        self._module: Any = None
 
     def logits(self, batch: Floats) -> Floats:
+        try:
+            return self._run(batch)
+        except RuntimeError as error:
+            if self.device.type == "cpu":
+                raise
+            self.gpu_fault.begin(str(error).strip().splitlines()[-1][:200])
+            self.device, self._module = torch.device("cpu"), None
+            return self._run(batch)
+
+    def _run(self, batch: Floats) -> Floats:
+        if self._module is None:
+            loaded = torch.jit.load(io.BytesIO(self._script), self.device)
+            self._module = torch.jit.freeze(loaded.eval())
         # The optimizing executor would stall to recompile whenever the batch size changes.
         with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-            logits: Floats = self._module(torch.from_numpy(batch).to(self._device)).cpu().numpy()
+            logits: Floats = self._module(torch.from_numpy(batch).to(self.device)).cpu().numpy()
         return logits

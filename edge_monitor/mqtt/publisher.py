@@ -1,25 +1,27 @@
-"""Publishes the daemon's messages in order, each until the broker has acknowledged it."""
+"""Publishes the outbox and the daemon's status, and restores what the broker no longer retains."""
 
 import asyncio
 import contextlib
-from collections import deque
-from collections.abc import Awaitable, Callable
-from itertools import islice
-from typing import NoReturn
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
-import aiomqtt
 import structlog
 from msgspec import structs
 
 from edge_monitor.config import Broker
-from edge_monitor.messages import Alert, DaemonStatus, Health, Message
+from edge_monitor.messages import DaemonStatus
 from edge_monitor.mqtt import topics
-from edge_monitor.mqtt.connection import open_client, stay_connected
+from edge_monitor.mqtt.connection import stay_connected
+from edge_monitor.mqtt.link import Hello, Incoming, Link, in_requests
+from edge_monitor.mqtt.outbox import Outbox
+from edge_monitor.mqtt.topics import Letter
 
 log = structlog.get_logger()
 
-IN_FLIGHT = 20
-MOST_WAITING = 50_000  # beyond this, only alerts are queued
+MOST_IN_FLIGHT = 100
+RETRY_SECONDS = 5
+QUIET_SECONDS = 60  # between reports of refusals
+RETAINED_SECONDS = 0.2  # no packet says that the last retained message has come
 
 
 class Publisher:
@@ -27,67 +29,92 @@ class Publisher:
         self,
         broker: Broker,
         status: DaemonStatus,
-        listening: asyncio.Event,
-        on_sent: Callable[[list[Alert]], Awaitable[None]],
+        outbox: Outbox,
+        on_retained: Callable[[dict[str, bytes]], Awaitable[list[str]]],
     ) -> None:
-        """The status goes out once `listening` is set: whoever sees `online` may send samples."""
-        self._broker, self._status = broker, status
-        self._listening, self._on_sent = listening, on_sent
-        self._waiting: deque[tuple[str, Message]] = deque()
-        self._more, self._drained = asyncio.Event(), asyncio.Event()
-        self._connected = False
-        self._last_word = structs.replace(status, status="offline")
+        """`on_retained` is told what the broker holds, and gives the topics that it adopts."""
+        self.outbox, self.connected = outbox, False
+        self._broker, self._on_retained = broker, on_retained
+        self._assets = list(status.models)
+        self._will = structs.replace(status, status="offline").encode()
+        self._name, self._topic = status.name, topics.status(status.name)
+        self._status: DaemonStatus | None = None  # until the daemon listens
+        self._held: dict[str, bytes] = {}
+        self._more = asyncio.Event()
+        self._next_report = 0.0
 
-    def send(self, topic: str, message: Message) -> None:
-        if len(self._waiting) < MOST_WAITING or isinstance(message, Alert):
-            self._waiting.append((topic, message))
-            self._drained.clear()
+    def send(self, letters: Iterable[Letter]) -> None:
+        for letter in letters:
+            self.outbox.add(letter)
             self._more.set()
-            if len(self._waiting) == MOST_WAITING:
-                log.error("the broker takes no messages; dropping diagnoses and keeping alerts")
 
-    async def run(self) -> NoReturn:
-        await stay_connected("publisher", self._broker, self._session)
+    def announce(self, status: DaemonStatus | None) -> None:
+        """`stopped` goes out after all else, and ends `run`."""
+        if status != self._status:
+            self._status = status
+            self._more.set()
 
-    async def drain(self, seconds: float) -> None:
-        """Send what is waiting, if the broker is there. The status on leaving is `stopped`."""
-        self._last_word = structs.replace(self._status, status="stopped")
-        if self._connected and self._waiting:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._drained.wait(), seconds)
+    def watch_over(self, assets: Iterable[str]) -> None:
+        self._assets = list(assets)
+        self.outbox.keep_only(set(self._assets))
+        self._more.set()
 
-    async def _session(self) -> None:
-        await self._listening.wait()
-        topic = topics.status(self._status.name)
-        will = aiomqtt.Will(topic, self._last_word.encode(), qos=1, retain=True)
-        client = open_client(self._broker, f"edge-monitor-{self._status.name}-out", will=will)
-        async with client:
-            try:
-                await client.publish(topic, self._status.encode(), qos=1, retain=True)
-                self._connected = True
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._send_waiting(client))
-                    await anext(client.messages)  # none comes, but it raises when the link is lost
-            finally:
-                self._connected = False
-                # Leaving politely cancels the will, even when the cause is a crash.
-                with contextlib.suppress(aiomqtt.MqttError):
-                    await client.publish(topic, self._last_word.encode(), 1, True, timeout=0.5)
+    async def run(self) -> None:
+        hello = Hello(
+            f"edge-monitor-{self._name}-out", self._hear, True, will=(self._topic, self._will)
+        )
+        await stay_connected("publisher", self._broker, lambda: hello, self._session)
 
-    async def _send_waiting(self, client: aiomqtt.Client) -> NoReturn:
-        while True:
-            if not self._waiting:
-                self._drained.set()
+    async def _session(self, link: Link) -> None:
+        self.connected, assets, announced, retry_at = True, None, None, 0.0
+        try:
+            while not (announced and announced.status == "stopped"):
                 self._more.clear()
-                await self._more.wait()
-            batch = list(islice(self._waiting, IN_FLIGHT))
-            await asyncio.gather(
-                *(
-                    client.publish(t, m.encode(), qos=1, retain=isinstance(m, Alert | Health))
-                    for t, m in batch
-                )
-            )
-            for _ in batch:
-                self._waiting.popleft()
-            if alerts := [message for _, message in batch if isinstance(message, Alert)]:
-                await self._on_sent(alerts)
+                if assets != self._assets:
+                    await self._compare(link, assets := self._assets)
+                if time.monotonic() >= retry_at:
+                    self.outbox.try_again()
+                    retry_at = time.monotonic() + RETRY_SECONDS
+                batch = self.outbox.next(min(link.most_in_flight, MOST_IN_FLIGHT))
+                status = self._status
+                if status and status != announced and not (batch and status.status == "stopped"):
+                    self._report(
+                        self._topic, await link.publish(self._topic, status.encode(), True)
+                    )
+                    announced = status
+                elif batch:
+                    await self._send(link, batch)
+                else:
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(RETRY_SECONDS):
+                            await self._more.wait()
+        finally:
+            self.connected = False
+
+    async def _send(self, link: Link, batch: list[Letter]) -> None:
+        receipts = [link.publish(each.topic, each.payload, each.retained) for each in batch]
+        for letter, refusal in zip(batch, await asyncio.gather(*receipts), strict=True):
+            self.outbox.answered(bool(refusal))
+            self._report(letter.topic, refusal)
+
+    async def _compare(self, link: Link, assets: list[str]) -> None:
+        self._held = {}
+        filters = [f for asset in assets for f in (topics.alert(asset, "+"), topics.health(asset))]
+        for request in in_requests(filters):
+            await link.subscribe(request)
+        while True:
+            heard = len(self._held)
+            await asyncio.sleep(RETAINED_SECONDS)
+            if heard == len(self._held):
+                break
+        await link.unsubscribe(filters)
+        held = self._held.copy()
+        self.outbox.restore(held, await self._on_retained(held))
+
+    async def _hear(self, batch: Sequence[Incoming]) -> None:
+        self._held.update((message.topic, message.payload) for message in batch)
+
+    def _report(self, topic: str, refusal: str) -> None:
+        if refusal and time.monotonic() >= self._next_report:
+            self._next_report = time.monotonic() + QUIET_SECONDS
+            log.error("the broker refused a publish", topic=topic, cause=refusal)

@@ -1,41 +1,64 @@
-"""The sensor subscription: on the MQTT 5 codec where the broker allows, otherwise on aiomqtt."""
+"""The daemon's subscription to samples and commands, on a session that outlasts the daemon."""
 
 import asyncio
-import contextlib
-from typing import NoReturn
+from collections.abc import Awaitable, Callable, Sequence
 
-import aiomqtt
+import structlog
 
 from edge_monitor.config import Broker
-from edge_monitor.mqtt import mqtt5_session
-from edge_monitor.mqtt.connection import open_client, stay_connected
-from edge_monitor.mqtt.subscription import Subscription
+from edge_monitor.mqtt.connection import stay_connected
+from edge_monitor.mqtt.link import Hello, Incoming, Link
+
+log = structlog.get_logger()
 
 
-async def subscribe(broker: Broker, subscription: Subscription) -> NoReturn:
-    async def session() -> None:
+class Subscriber:
+    def __init__(
+        self,
+        broker: Broker,
+        name: str,
+        earlier: list[str],
+        deliver: Callable[[Sequence[Incoming]], Awaitable[None]],
+    ) -> None:
+        """`earlier` are the filters that the session may have; with none, it starts anew."""
+        self.active, self.connections = False, 0
+        self.changed = asyncio.Event()  # either of those
+        self.refused: list[str] = []
+        self.filters_ever = set(earlier)
+        self._broker, self._wanted = broker, list[str]()
+        self._wanted_changed = asyncio.Event()
+        self._hello = Hello(f"edge-monitor-{name}-in", deliver, False, True, bool(earlier))
+        self._link: Link | None = None
+
+    @property
+    def responsive(self) -> bool:
+        return self._link is not None and self._link.responsive
+
+    def want(self, filters: list[str]) -> None:
+        self._wanted = filters
+        self.filters_ever.update(filters)
+        self._wanted_changed.set()
+
+    async def run(self) -> None:
+        old = self._broker.subscriber == "aiomqtt"
+        await stay_connected("subscriber", self._broker, lambda: self._hello, self._session, old)
+
+    async def _session(self, link: Link) -> None:
+        self._hello = self._hello._replace(resume=True)
+        self._link, self.connections = link, self.connections + 1
+        self.changed.set()
         try:
-            if broker.subscriber == "auto":
-                # Tried on each connection, since a broker may have been upgraded in between.
-                with contextlib.suppress(mqtt5_session.NotMqtt5):
-                    await mqtt5_session.run(broker, subscription)
-            await _run_aiomqtt(broker, subscription)
+            while True:
+                self._wanted_changed.clear()
+                await link.unsubscribe(sorted(self.filters_ever.difference(self._wanted)))
+                # One refused filter is no reason to leave the other assets unwatched.
+                self.refused = await link.subscribe(self._wanted)
+                for pattern in self.refused:
+                    log.error("the broker refused a subscription", topic=pattern)
+                log.info("subscribed", broker=str(self._broker), subscriber=link.protocol)
+                self.active = True
+                self.changed.set()
+                await self._wanted_changed.wait()
         finally:
-            subscription.active.clear()
-
-    await stay_connected("subscriber", broker, session)
-
-
-async def _run_aiomqtt(broker: Broker, subscription: Subscription) -> None:
-    # aiomqtt hands over messages more slowly than it reads them, so its queue would grow without
-    # end. Owning the queue lets each turn empty it.
-    inbox: asyncio.Queue[aiomqtt.Message] = asyncio.Queue()
-    client = open_client(broker, subscription.client_id, queue_type=lambda maxsize: inbox)
-    async with client:
-        for filters in subscription.requests():
-            codes = await client.subscribe([(pattern, 1) for pattern in filters])
-            subscription.check(filters, [getattr(code, "value", code) for code in codes])
-        subscription.begin(broker, "aiomqtt")
-        async for first in client.messages:
-            batch = [first, *(inbox.get_nowait() for _ in range(inbox.qsize()))]
-            await subscription.deliver([(m.topic.value, m.payload) for m in batch if not m.retain])
+            self._link, self.active = None, False
+            self.changed.set()

@@ -1,5 +1,27 @@
 """Topic names."""
 
+from typing import NamedTuple
+
+
+class Letter(NamedTuple):
+    """A message on its way out. Numbers rise in the order of sending."""
+
+    number: int
+    topic: str
+    payload: bytes
+
+    @property
+    def is_alert(self) -> bool:
+        return self.topic.count("/") == 3
+
+    @property
+    def retained(self) -> bool:
+        return self.is_alert or self.topic.endswith("/health")
+
+
+def asset_of(topic: str) -> str:
+    return topic.split("/")[1]
+
 
 def sensor(asset: str, name: str) -> str:
     return f"sensors/{asset}/{name}"
@@ -15,6 +37,14 @@ def alert(asset: str, component: str) -> str:
 
 def health(asset: str) -> str:
     return f"edge-monitor/{asset}/health"
+
+
+def command(asset: str) -> str:
+    return f"edge-monitor/{asset}/command"
+
+
+def reply(asset: str) -> str:
+    return f"edge-monitor/{asset}/reply"
 
 
 def ping(asset: str) -> str:

@@ -3,7 +3,7 @@
 A window closes at the first of these:
 - every sensor's samples for it are in;
 - the asset's clock is past its end by the lateness allowance;
-- the asset's time jumps, or stands still for the timeout.
+- the asset's time jumps, or the caller gives up waiting.
 """
 
 import math
@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles
+from edge_monitor.arrays import Floats
 from edge_monitor.bundle import Bundle
 from edge_monitor.config import Asset
 from edge_monitor.windows.lock import CycleLock
+from edge_monitor.windows.place import NEVER, Place
 from edge_monitor.windows.ring import Ring, Stream
 from edge_monitor.windows.schedule import Span, make_schedule
 from edge_monitor.windows.template import best_start, load_template
@@ -32,12 +33,6 @@ class Window(NamedTuple):
     streams: list[Stream]  # one per input of the model; none for an aborted cycle
 
 
-class Silence(NamedTuple):
-    """No usable sample has come for this long."""
-
-    seconds: float
-
-
 class Aligner:
     """Sensors are numbered as the model's inputs are. `drop` hears of each message left out."""
 
@@ -45,14 +40,13 @@ class Aligner:
         self,
         bundle: Bundle,
         settings: Asset,
-        emit: Callable[[Window | Silence], None],
+        emit: Callable[[Window], None],
         drop: Callable[[str, str], None],
     ) -> None:
         manifest = bundle.manifest
         self.windowing = settings.windowing(manifest.machine)
         self.sensors = [each.sensor for each in manifest.inputs]
-        self._lateness, self._timeout = settings.lateness, settings.timeout
-        self._data_timeout = settings.data_timeout
+        self._lateness = settings.lateness
         self._emit = emit
         self._drop: Callable[[int, str], None] = lambda i, why: drop(self.sensors[i], why)
         seconds = self.windowing.seconds
@@ -71,15 +65,46 @@ class Aligner:
         self._span = Span(math.inf, math.inf)  # the next to close; none until samples come
         self._streams: dict[int, Stream] = {}  # of the sensors that are complete for it
         self._missed: dict[int, float] = {}  # the end of the last window closed without a sensor
-        self._still = (-math.inf, math.inf)  # the asset's clock, and since when it has stood there
-        self._flushed = self._silent = False  # what has been done about that
 
     @property
     def longest_block(self) -> float:
         """Seconds that a healthy source may stay silent while it fills a message."""
         return max(self._block_seconds)
 
-    def add(self, sensor: int, t: float, hz: float, block: Doubles) -> None:
+    @property
+    def clock(self) -> float:
+        return self._timeline.clock
+
+    @property
+    def reach(self) -> tuple[int, float]:
+        """The timeline, and the time up to which samples have come."""
+        return self._timelines, max(ring.end for ring in self._rings)
+
+    @property
+    def needs(self) -> tuple[int, float]:
+        """The same for the oldest sample that a later window or search could use."""
+        return self._timelines, self._span.start - self._lateness - 15 * self._margin - 1
+
+    @property
+    def place(self) -> Place:
+        place = Place(self._timelines, max(self.clock, NEVER), self._timeline.origins)
+        return self._schedule.noted(self._lock.noted(place) if self._lock else place)
+
+    def restore(self, place: Place) -> None:
+        """Carry on from an earlier aligner, whose latest samples have been added again."""
+        if place.clock > NEVER and (jump := self._timeline.settle(place.clock)):
+            self._follow(jump)
+        self._timelines, self._timeline.origins = place.timeline, place.origins
+        if place.clock > NEVER:
+            self._schedule.restore(place)
+            if self._lock:
+                self._lock.restore(place)
+            self._open_next()
+
+    def knows(self, sensor: int, t: float, block: Floats) -> bool:
+        return self._timeline.knows(sensor, t, block)
+
+    def add(self, sensor: int, t: float, hz: float, block: Floats) -> None:
         ring, span = self._rings[sensor], self._span
         seconds = len(block) / hz
         if not self._timeline.admit(sensor, t, t + seconds, block):
@@ -105,23 +130,13 @@ class Aligner:
         behind = t < clock - self._lateness
         if behind:  # perhaps the first sign of a jump backwards
             self._marks_behind.append((t, clock))
-        (self._lock or self._schedule).mark(t, behind)
+        self._take_mark(t, behind)
         self._replan()
 
-    def tick(self, now: float) -> None:
-        """Call about once a second with a steady clock, to notice a source that has stopped."""
-        clock, since = self._still
-        if clock != self._timeline.clock or since > now:
-            self._still, self._flushed, self._silent = (self._timeline.clock, now), False, False
-            return
-        quiet = now - since - self.longest_block
-        if quiet > self._timeout and not self._flushed:
-            self._flushed = True
-            self.flush()
-            self._timeline.follow_survivors()
-        if quiet > self._data_timeout and not self._silent:
-            self._silent = True
-            self._emit(Silence(now - since))
+    def give_up(self) -> None:
+        """The clock has stood still for too long: most sensors have stopped, or all."""
+        self.flush()
+        self._timeline.follow_survivors()
 
     def flush(self) -> None:
         """No more samples will come: close the windows that have begun."""
@@ -141,6 +156,12 @@ class Aligner:
         self._lock = self._template and CycleLock(
             self._template, self.windowing.seconds, self._rings, self._schedule
         )
+
+    def _take_mark(self, t: float, behind: bool) -> None:
+        if self._lock:
+            self._lock.mark(t)
+        else:
+            self._schedule.mark(t, behind)
 
     def _frontier(self) -> float:
         """The time up to which every sensor has delivered, or been waited for."""
@@ -163,7 +184,7 @@ class Aligner:
                 ring.clear()
             for t, then in self._marks_behind:
                 if t >= jump.to - self._lateness and then >= jump.left - self._lateness:
-                    (self._lock or self._schedule).mark(t, behind=False)
+                    self._take_mark(t, behind=False)
         self._marks_behind.clear()
         self._schedule.resume(jump.to)
         if self._lock:
@@ -220,11 +241,12 @@ class Aligner:
 
 def warm_up(bundle: Bundle) -> Window:
     """Align a made-up window, so that no real one waits for the kernels to compile or load."""
-    windows: list[Window | Silence] = []
+    windows: list[Window] = []
     aligner = Aligner(bundle, Asset("warm-up"), windows.append, lambda *_: None)
     aligner.mark(0.0)
     for sensor, each in enumerate(bundle.manifest.inputs):
-        aligner.add(sensor, 0.0, each.points / aligner.windowing.seconds, np.zeros(each.points))
+        zeros = np.frombuffer(bytes(4 * each.points), np.float32)  # read-only, as in service
+        aligner.add(sensor, 0.0, each.points / aligner.windowing.seconds, zeros)
     aligner.flush()
     best_start(np.zeros((3, 2)), 1, 1.0, np.zeros(1, np.int64), np.zeros(1))
-    return next(window for window in windows if isinstance(window, Window))
+    return windows[0]

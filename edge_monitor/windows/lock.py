@@ -4,8 +4,10 @@ import bisect
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from edge_monitor.arrays import Doubles
+from edge_monitor.windows.place import NEVER, Place
 from edge_monitor.windows.ring import Ring
 from edge_monitor.windows.schedule import MOST_MARKS, Cycles, Sliding
 from edge_monitor.windows.template import (
@@ -28,14 +30,14 @@ class CycleLock:
     def __init__(
         self, template: Template, seconds: float, rings: list[Ring], schedule: Cycles | Sliding
     ) -> None:
-        self.searched = -math.inf  # every start before this has been found or ruled out
+        self.searched = NEVER  # every start before this has been found or ruled out
         self.due = math.inf  # search again when samples reach this time
         self._template, self._seconds, self._point = template, seconds, seconds / POINTS
         self._rings = [rings[sensor] for sensor in template.sensors]
         self._schedule = schedule
         self._hints: list[float] = []
 
-    def mark(self, t: float, behind: bool) -> None:
+    def mark(self, t: float) -> None:
         # An older mark is for a cycle that has been found, or for samples that are gone.
         if t >= self.searched - NEAR * self._point and t not in self._hints:
             bisect.insort(self._hints, t)
@@ -43,7 +45,7 @@ class CycleLock:
 
     def resume(self, t: float) -> None:
         """Samples begin, or begin again, at `t`."""
-        if self.searched == -math.inf:
+        if self.searched == NEVER:
             self._hints = [hint for hint in self._hints if hint + self._seconds > t]
         self._advance(t - self._point)
 
@@ -71,6 +73,14 @@ class CycleLock:
         """No more samples will come: a cycle that was marked but cut short is still reported."""
         self.search(data_end + EVERY * self._point)
         self._release(data_end)
+
+    def noted(self, place: Place) -> Place:
+        return replace(place, searched=self.searched, hints=self._hints.copy())
+
+    def restore(self, place: Place) -> None:
+        self._hints = place.hints.copy()
+        # The place may be that of a model without a lock.
+        self._advance(place.searched if place.searched > NEVER else place.done - self._point)
 
     def _mismatch(self, starts: Doubles) -> Doubles:
         """(start, mode)"""

@@ -42,7 +42,7 @@ class Ring:
         self._count = 0  # ever placed; sample i lies at i modulo the capacity
         self._allocate(math.ceil(hz * seconds))
 
-    def place(self, t: float, hz: float, block: Doubles, keep_from: float) -> None:
+    def place(self, t: float, hz: float, block: Floats, keep_from: float) -> None:
         """Add a block. The ring grows rather than overwrite a sample later than `keep_from`."""
         if self._count + len(block) > self._room_until:
             self._make_room(len(block), keep_from)
@@ -101,7 +101,7 @@ def _search(times: Doubles, count: int, t: float) -> int:
 
 @kernel
 def _merge(
-    times: Doubles, values: Floats, count: int, t: float, hz: float, block: Doubles
+    times: Doubles, values: Floats, count: int, t: float, hz: float, block: Floats
 ) -> tuple[int, int]:
     """Merge a block into its place. Of two samples at one time, the later to come wins.
 

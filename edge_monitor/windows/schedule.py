@@ -4,7 +4,10 @@ import bisect
 import math
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from edge_monitor.machine import Windowing
+from edge_monitor.windows.place import NEVER, Place
 
 MOST_MARKS = 4096  # waiting for their samples
 
@@ -26,7 +29,7 @@ class Cycles:
         self._seconds = seconds
         self._slack = seconds / 60  # starts this close are one, and cycles may overlap by it
         self._starts: list[tuple[float, bool]] = []  # with whether each is doubtful
-        self._last_start = self._covered = -math.inf
+        self._last_start = self._covered = NEVER
 
     def mark(self, t: float, behind: bool = False, doubtful: bool = False) -> None:
         """Note a cycle's start. `behind` says that the samples had long passed it when it came."""
@@ -39,7 +42,7 @@ class Cycles:
 
     def resume(self, t: float) -> None:
         """Samples begin, or begin again, at `t`."""
-        if self._covered == -math.inf:
+        if self._covered == NEVER:
             self._starts = [start for start in self._starts if start[0] + self._seconds > t]
         self._covered = t
 
@@ -62,6 +65,14 @@ class Cycles:
         if span.kind == "unclaimed":
             return span.end - self._slack < data_end
         return span.start + self._slack < data_end
+
+    def noted(self, place: Place) -> Place:
+        starts = self._starts.copy()
+        return replace(place, done=self._covered, last_start=self._last_start, starts=starts)
+
+    def restore(self, place: Place) -> None:
+        self._covered, self._last_start = place.done, place.last_start
+        self._starts = place.starts.copy()
 
 
 class Sliding:
@@ -86,6 +97,12 @@ class Sliding:
 
     def is_owed(self, span: Span, data_end: float) -> bool:
         return span.end < data_end + 0.004
+
+    def noted(self, place: Place) -> Place:
+        return replace(place, done=self.next().start)
+
+    def restore(self, place: Place) -> None:
+        self.resume(place.done)
 
 
 def make_schedule(window: Windowing) -> Cycles | Sliding:

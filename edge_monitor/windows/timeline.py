@@ -12,7 +12,7 @@ from zlib import crc32
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles
+from edge_monitor.arrays import Floats
 
 REACH = 10.0  # seconds that a sensor may skip without the others' agreement
 MEMORY = 1 << 16  # messages known again when redelivered: as many as MQTT can have in flight
@@ -23,7 +23,7 @@ class Held(NamedTuple):
     sensor: int
     t: float
     hz: float
-    block: Doubles
+    block: Floats
     clock: float  # when it came
     repeat: bool
 
@@ -51,7 +51,7 @@ class Timeline:
         self._reached = [-math.inf] * sensors  # the start of each sensor's newest message
         self._ends = [-math.inf] * sensors
         self.awake = set(range(sensors))  # the sensors that the clock goes by
-        self._origins: list[float] = []  # where this timeline began, and where it last resumed
+        self.origins: list[float] = []  # where this timeline began, and where it last resumed
         self._seen = np.zeros(MEMORY, np.uint32).data
         self._seen_count = 0
         self._held: deque[Held] = deque()
@@ -59,7 +59,7 @@ class Timeline:
         self._votes: dict[int, float] = {}
         self._alone: tuple[float, float] | None = None  # the span voted for since anything fitted
 
-    def admit(self, sensor: int, t: float, end: float, block: Doubles) -> bool:
+    def admit(self, sensor: int, t: float, end: float, block: Floats) -> bool:
         """Take a message into the timeline, if it fits."""
         clock, reached, ends = self.clock, self._reached[sensor], self._ends
         if t < clock - self._lateness:
@@ -82,14 +82,23 @@ class Timeline:
                 self._give_up_oldest()
         return True
 
+    def knows(self, sensor: int, t: float, block: Floats) -> bool:
+        return bool((np.asarray(self._seen) == _fingerprint(sensor, t, block)).any())
+
+    def settle(self, clock: float) -> Jump | None:
+        """The clock is known to be here. Returns the held messages that then belong."""
+        if abs(clock - self.clock) <= self._lateness + REACH:
+            return None
+        return self._follow(Held(0, clock, 1.0, np.empty(0, np.float32), clock, False))
+
     def follow_survivors(self) -> None:
         """When the clock has stalled: if some sensors went on without the rest, go by those."""
         limit = self.clock + self._lateness + 1
         self.awake = {i for i in self.awake if self._reached[i] > limit} or self.awake
 
-    def hold(self, sensor: int, t: float, hz: float, block: Doubles) -> Jump | None:
+    def hold(self, sensor: int, t: float, hz: float, block: Floats) -> Jump | None:
         """Keep a message that did not fit. Returns the jump, if it cast the deciding vote."""
-        repeat = bool((np.asarray(self._seen) == _fingerprint(sensor, t, block)).any())
+        repeat = self.knows(sensor, t, block)
         message = Held(sensor, t, hz, block, self.clock, repeat)
         self._held.append(message)
         self._held_weight += message.weight
@@ -115,7 +124,7 @@ class Timeline:
         """
         return any(
             abs(t - origin) <= self._lateness and _most(self._ends) > origin + n * self._window - 1
-            for n, origin in enumerate(self._origins, 1)
+            for n, origin in enumerate(self.origins, 1)
         )
 
     def _follow(self, decider: Held) -> Jump:
@@ -140,7 +149,7 @@ class Timeline:
         self._alone = None
         if decider.repeat:
             np.asarray(self._seen)[:] = 0  # or a pause in the second pass would look redelivered
-        self._origins = [start] if start < self.clock else [*self._origins[:1], start]
+        self.origins = [start] if start < self.clock else [*self.origins[:1], start]
         self.clock, self.awake = start, set(range(len(self._reached)))
         self._reached = [start] * len(self._reached)
         self._ends = [start] * len(self._ends)
@@ -163,7 +172,7 @@ def _most(times: list[float]) -> float:
     return sorted(times)[(len(times) - 1) // 2]
 
 
-def _fingerprint(sensor: int, t: float, block: Doubles) -> int:
+def _fingerprint(sensor: int, t: float, block: Floats) -> int:
     return crc32(block, hash((sensor, t)) & 0xFFFFFFFF)  # type: ignore[arg-type]
 
 

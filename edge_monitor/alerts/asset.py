@@ -1,0 +1,108 @@
+"""One asset's alerts: one per component, and one on the health of its data."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from edge_monitor.alerts.agreement import Agreement, Sighting
+from edge_monitor.alerts.life import Declined, Life, Now
+from edge_monitor.config import Asset
+from edge_monitor.errors import suggest
+from edge_monitor.machine import DATA, UNKNOWN, Machine, State
+from edge_monitor.messages import Alert, Command, Diagnosis, Health
+
+DATA_GOOD = State("good", "ok")
+SENSOR_FAULT = State("sensor_fault", "warning", advice="Check these sensors and their settings.")
+UNFAMILIAR = State("unfamiliar", "warning", advice="Inspect the machine; if it is sound, retrain.")
+DATA_LOST = State("lost", "critical", advice="Check the gateway: the machine is not being watched.")
+LASTING = 30  # seconds; a shorter loss of data is no alert
+
+
+class Alerts:
+    def __init__(self, asset: str, machine: Machine, settings: Asset) -> None:
+        window = settings.windowing(machine)
+
+        def windows(delay: float | None, least: float = 0) -> int:
+            # By default the first and the last of the agreeing windows share no sample.
+            seconds = max(window.seconds if delay is None else delay, least)
+            return 1 + math.ceil(round(seconds / window.period, 6))
+
+        delays = windows(settings.raise_after), windows(settings.clear_after)
+        self._asset = asset
+        self._states = {
+            name: {state.name: state for state in component.states}
+            for name, component in machine.components.items()
+        }
+        self.lives = {
+            name: Life(asset, name, component.states[0], Agreement(*delays))
+            for name, component in machine.components.items()
+        }
+        self.lives[DATA] = Life(
+            asset, DATA, DATA_GOOD, Agreement(windows(None, LASTING), windows(None))
+        )
+
+    @property
+    def sightings(self) -> dict[str, list[Sighting]]:
+        return {name: [*life.agreement.recent] for name, life in self.lives.items()}
+
+    def resume(
+        self, latest: Iterable[Alert], sightings: Mapping[str, list[Sighting]], now: Now
+    ) -> list[Alert]:
+        """Carry on from an earlier process or model, and clear what this model cannot judge."""
+        for name in sightings.keys() & self.lives.keys():
+            known = self._states.get(name)
+            if not known or all(each.state.name in known for each in sightings[name]):
+                self.lives[name].agreement.recent.extend(sightings[name])
+        events = []
+        for alert in latest:
+            life = self.lives.get(alert.component)
+            life = life or Life(self._asset, alert.component, DATA_GOOD, Agreement(1, 1))
+            life.adopt(alert, now)
+            if alert.component not in self.lives:
+                events += life.withdraw(now)
+        return events
+
+    def keep_expiries(self, before: "Alerts") -> None:
+        """Within one process they need not be worked out from the host's clock again."""
+        for name in self.lives.keys() & before.lives.keys():
+            self.lives[name].expiry = before.lives[name].expiry
+
+    def on_diagnosis(self, diagnosis: Diagnosis) -> list[Alert]:
+        events = []
+        for component, verdict in diagnosis.components.items():
+            if verdict.state != UNKNOWN:
+                state, evidence = self._states[component][verdict.state], verdict.evidence
+                why = f"seen in {evidence}" if evidence else ""
+                sighting = Sighting(state, verdict.confidence, evidence, why)
+                events += self.lives[component].see(sighting, diagnosis.end)
+        return events
+
+    def on_health(self, health: Health) -> list[Alert]:
+        faults = [
+            f"{name} {sensor.reason}"
+            for name, sensor in health.sensors.items()
+            if sensor.status in ("failure", "out_of_specification")
+        ]
+        if health.status == "failure":
+            state = DATA_LOST
+        elif health.reason == "unlike_training":
+            state = UNFAMILIAR  # a fault worse than any in training must not pass in silence
+        else:
+            state = SENSOR_FAULT if faults else DATA_GOOD
+        life = self.lives[DATA]
+        if health.reason == "idle" and life.latest and life.latest.state == UNFAMILIAR.name:
+            return []  # resting proves nothing about how it works
+        everything = not faults or len(faults) == len(health.sensors)
+        why = health.reason if everything and state is DATA_LOST else ", ".join(faults)
+        sighting = Sighting(state, why=why.replace("_", " "))
+        if health.reason == "silent":  # which has lasted already, and brings no windows to count
+            recent = life.agreement.recent
+            recent.extend([sighting] * (recent.maxlen or 0))
+        return life.see(sighting, health.time)
+
+    def on_command(self, command: Command, now: Now) -> list[Alert]:
+        if command.component not in self.lives:
+            raise Declined(f"there is no such component; {suggest(command.component, self.lives)}")
+        return self.lives[command.component].obey(command, now)
+
+    def tick(self, now: Now) -> list[Alert]:
+        return [event for life in self.lives.values() for event in life.tick(now)]

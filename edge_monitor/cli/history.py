@@ -1,0 +1,45 @@
+"""List past alert events, with who did what. Piped, it prints JSON lines."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from edge_monitor.cli import arguments
+from edge_monitor.columns import format_columns
+from edge_monitor.config import load_config
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("asset", nargs="?", metavar="ASSET", help="default: all")
+    parser.add_argument(
+        "--last", type=arguments.whole(1, 10**9), default=50, metavar="N", help="default: 50"
+    )
+    arguments.add_config(parser)
+
+
+def run(options: Namespace) -> None:
+    from edge_monitor.store.history import read_history
+
+    config = load_config(options.config)
+    events = read_history(Path(config.state_dir), options.asset, options.last)
+    if options.asset and not events:
+        config.asset(options.asset)
+    if not sys.stdout.isatty():
+        sys.stdout.writelines(event.encode().decode() + "\n" for event in events)
+        return
+    rows = [["time", "asset", "component", "seq", "event", "state", "id", "by", "reason"]]
+    rows += [
+        [
+            e.time,
+            e.asset,
+            e.component,
+            str(e.seq),
+            e.event,
+            e.state,
+            e.id,
+            e.by or "",
+            e.reason or "",
+        ]
+        for e in events
+    ]
+    print(format_columns(rows))

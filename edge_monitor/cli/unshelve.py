@@ -1,0 +1,13 @@
+"""End a shelving early."""
+
+from argparse import ArgumentParser, Namespace
+
+from edge_monitor.cli import operate
+
+
+def configure(parser: ArgumentParser) -> None:
+    operate.add_alert(parser)
+
+
+def run(options: Namespace) -> None:
+    operate.carry_out(options, "unshelve")

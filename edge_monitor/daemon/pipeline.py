@@ -1,0 +1,153 @@
+"""Wires subscriber → intake and journal → diagnostician and store → publisher."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+import structlog
+
+from edge_monitor.config import Config
+from edge_monitor.daemon import flood
+from edge_monitor.daemon.diagnostician import Diagnostician
+from edge_monitor.daemon.intake import Intake
+from edge_monitor.daemon.worker import Worker, now
+from edge_monitor.fault import Fault
+from edge_monitor.inference.model import Model
+from edge_monitor.messages import DaemonStatus, Presence
+from edge_monitor.mqtt.link import Incoming
+from edge_monitor.mqtt.outbox import Outbox
+from edge_monitor.mqtt.publisher import Publisher
+from edge_monitor.mqtt.subscriber import Subscriber
+from edge_monitor.store.journal import Journal
+from edge_monitor.store.state import Store
+
+log = structlog.get_logger()
+
+
+class Pipeline:
+    def __init__(self, config: Config, store: Store, models: dict[str, Model]) -> None:
+        self.config, self.models = config, models
+        self.not_reloaded = Fault("the configuration was not reloaded")
+        self._store, self._version = store, version("edge-monitor")
+        self._journal = Journal(Path(config.runtime_dir), config.share_of_disk("journal"))
+        if not store.resumes:
+            self._journal.clear()
+        self._intake, self._diagnostician = Intake(self._journal.append), Diagnostician(store)
+        self._diagnostician.watch(models, config.assets, now())
+        self._outbox = Outbox(store.unsent(), store.retained())
+        self._outbox.keep_only(models)
+        self._subscriber = Subscriber(config.broker, config.name, store.filters, self._receive)
+        self._publisher = Publisher(config.broker, self.status(), self._outbox, self._adopt)
+        self._worker = Worker(self._diagnostician, self._publisher.send)
+        self._broker_read = asyncio.Event()  # its retained alerts, which `seq` may have to follow
+        self._intake_turn = asyncio.Lock()
+        self._feeds_ready = False
+        self._listened, self._connections = 0.0, 0
+
+    async def take_in(self) -> None:
+        await self._broker_read.wait()
+        async with self._intake_turn:
+            await self._rebuild_feeds()
+        await self._subscriber.run()
+
+    async def diagnose(self) -> NoReturn:
+        await self._worker.run()
+
+    async def publish(self) -> None:
+        await self._publisher.run()
+
+    async def announce(self) -> NoReturn:
+        """Whoever sees `online` may send samples."""
+        while True:
+            await self._subscriber.changed.wait()
+            self._subscriber.changed.clear()
+            if self._subscriber.connections != self._connections:
+                self._connections = self._subscriber.connections
+                self._intake.gate.connected(time.monotonic())
+            self._publisher.announce(self.status() if self._subscriber.active else None)
+
+    async def tick(self, seconds: float) -> None:
+        """Returns only once the worker has got through all that came before."""
+        if self._feeds_ready:
+            self._listened += seconds * self._subscriber.responsive
+            work, needed = self._intake.tick(time.monotonic(), self._listened)
+            await self._worker.add(work)
+            await self._worker.finish()
+            self._journal.release(needed)
+        if self._broker_read.is_set():
+            await self._strike_sent()
+        self._subscriber.changed.set()
+
+    async def change(self, config: Config, models: dict[str, Model]) -> None:
+        """Open windows and counts of verdicts carry over."""
+        async with self._intake_turn:
+            self._feeds_ready = False
+            await self._worker.finish()
+            await self._worker.post(self._diagnostician.watch, models, config.assets, now())
+            self.config, self.models = config, models
+            self._publisher.watch_over(models)
+            if self._intake.feeds:
+                await self._rebuild_feeds()
+
+    async def drain(self) -> None:
+        """After intake has stopped. What is not done in time is done after the next start."""
+        await self._worker.finish()
+        self._publisher.announce(self.status("stopped"))
+
+    @property
+    def connected(self) -> bool:
+        return self._publisher.connected
+
+    async def close(self) -> None:
+        self._journal.close()
+        await self._worker.call(self._store.strike, self._outbox.done)
+        await self._worker.call(self._store.close)
+        log.info("stopped", dropped=self._intake.drops.totals(), unsent=len(self._outbox))
+
+    def status(self, status: Presence = "online") -> DaemonStatus:
+        models = set(self.models.values())
+        faults = [self.not_reloaded, self._journal.unwritable, self._journal.overfull]
+        faults += [model.gpu_fault for model in models]
+        problems = [*self._store.faults, *sorted({fault.text for fault in faults if fault.text})]
+        for what, names in (
+            ("the broker refuses a subscription", self._subscriber.refused),
+            ("the broker refuses a publish", self._outbox.refused),
+            ("refusing a flood of messages", sorted(self._intake.gate.closed)),
+        ):
+            problems += [f"{what}: {name}" for name in names[:5]]
+        device = min(model.device.type for model in models)
+        by_asset = {asset: model.name for asset, model in self.models.items()}
+        return DaemonStatus(self.config.name, status, self._version, device, by_asset, problems)
+
+    async def _receive(self, batch: Sequence[Incoming]) -> None:
+        gate = self._intake.gate
+        async with self._intake_turn:
+            size = sum(len(message.payload) for message in batch)
+            gate.reading(len(batch) + size // flood.BYTES_PER_MESSAGE, time.monotonic())
+            for work in self._intake.receive(batch, time.monotonic()):
+                await self._worker.add(work)
+            gate.done_reading(time.monotonic())
+
+    async def _rebuild_feeds(self) -> None:
+        # An asset that joins a running daemon has nothing to resume.
+        joining_at = self._intake.position if self._intake.feeds else None
+        bookmarks = await self._worker.call(self._store.bookmarks, self.models, joining_at)
+        assets = {a: (self.models[a].bundle, s) for a, s in self.config.assets.items()}
+        for work in self._intake.watch(assets, bookmarks, self._journal.read()):
+            await self._worker.add(work)
+            await asyncio.sleep(0)  # a fleet's journal takes seconds
+        self._feeds_ready = True
+        self._subscriber.want(self._intake.filters)
+        await self._worker.call(self._store.note_filters, [*self._subscriber.filters_ever])
+
+    async def _adopt(self, retained: dict[str, bytes]) -> list[str]:
+        adopted = await self._worker.call(self._diagnostician.adopt, retained, now())
+        self._broker_read.set()
+        return adopted
+
+    async def _strike_sent(self) -> None:
+        sent, self._outbox.done = self._outbox.done, []
+        await self._worker.post(self._diagnostician.tick, sent, now())

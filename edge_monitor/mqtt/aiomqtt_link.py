@@ -1,0 +1,87 @@
+"""A link on aiomqtt, for MQTT 3.1.1. It acknowledges on arrival, and hears no refused publish."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import AsyncIterator
+from typing import NoReturn
+
+import aiomqtt
+
+from edge_monitor.config import Broker
+from edge_monitor.mqtt.access import read_password, tls_context
+from edge_monitor.mqtt.link import Hello, Received, Refused, in_requests
+
+LOGIN_CODES = (134, 135)
+
+
+@contextlib.asynccontextmanager
+async def open_aiomqtt(broker: Broker, hello: Hello) -> AsyncIterator["AiomqttLink"]:
+    # aiomqtt hands over messages more slowly than it reads them, so its queue would grow without
+    # end. Owning the queue lets each turn empty it.
+    inbox: asyncio.Queue[aiomqtt.Message] = asyncio.Queue()
+    # A new client for each connection: a reused one returns before the broker has answered.
+    client = aiomqtt.Client(
+        *broker.address,
+        username=broker.username or None,
+        password=read_password(broker),
+        identifier=hello.client_id,
+        queue_type=lambda maxsize: inbox,  # type: ignore[arg-type]
+        will=hello.will and aiomqtt.Will(*hello.will, qos=1, retain=True),
+        clean_session=not hello.persistent,
+        keepalive=broker.keepalive,
+        tls_context=tls_context(broker),
+        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+    )
+    try:
+        async with client:
+            try:
+                async with asyncio.TaskGroup() as group:
+                    receiving = group.create_task(_receive(client, inbox, hello))
+                    yield AiomqttLink(client)
+                    receiving.cancel()
+            except BaseException:
+                if hello.will:  # aiomqtt always leaves politely, and that cancels it
+                    with contextlib.suppress(aiomqtt.MqttError):
+                        await client.publish(*hello.will, qos=1, retain=True, timeout=0.5)
+                raise
+    except* aiomqtt.MqttError as failures:
+        error = failures.exceptions[0]
+        if isinstance(error, aiomqtt.MqttCodeError) and error.rc in LOGIN_CODES:
+            raise Refused("the broker refused the login: not authorized") from None
+        kind = ConnectionResetError if "Disconnected" in str(error) else ConnectionError
+        raise kind(str(error)) from None
+
+
+async def _receive(
+    client: aiomqtt.Client, inbox: asyncio.Queue[aiomqtt.Message], hello: Hello
+) -> NoReturn:
+    while True:
+        batch = [await anext(client.messages), *(inbox.get_nowait() for _ in range(inbox.qsize()))]
+        wanted = (m for m in batch if hello.retained or not m.retain)
+        await hello.deliver([Received(m.topic.value, m.payload, m.retain) for m in wanted])
+
+
+class AiomqttLink:
+    protocol = "aiomqtt"
+    responsive = True  # as far as can be told: it keeps its pings to itself
+    most_in_flight = 20
+
+    def __init__(self, client: aiomqtt.Client) -> None:
+        self._client = client
+
+    async def subscribe(self, filters: list[str]) -> list[str]:
+        refused = []
+        for patterns in in_requests(filters):
+            codes = await self._client.subscribe([(pattern, 1) for pattern in patterns])
+            pairs = zip(patterns, codes, strict=False)
+            refused += [p for p, code in pairs if code not in (0, 1)]
+        return refused
+
+    async def unsubscribe(self, filters: list[str]) -> None:
+        for patterns in in_requests(filters):
+            await self._client.unsubscribe(patterns)
+
+    async def publish(self, topic: str, payload: bytes, retain: bool = False) -> str:
+        await self._client.publish(topic, payload, qos=1, retain=retain)
+        return ""

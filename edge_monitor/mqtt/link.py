@@ -1,0 +1,68 @@
+"""One connection to the broker, as its users see it, whichever library carries it."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+FILTERS_PER_REQUEST = 100
+SESSION_SECONDS = 86_400  # for which the broker queues messages while the daemon is away
+
+
+class Refused(ConnectionError):
+    """The broker answered, and said no."""
+
+
+class Incoming(Protocol):
+    @property
+    def topic(self) -> str: ...
+    @property
+    def payload(self) -> bytes: ...
+    @property
+    def retain(self) -> bool: ...
+    @property
+    def duplicate(self) -> bool: ...
+
+
+class Received(NamedTuple):
+    topic: str
+    payload: bytes
+    retain: bool = False
+    duplicate: bool = False
+
+
+class Hello(NamedTuple):
+    """How a client presents itself."""
+
+    client_id: str
+    # Gets all the messages of one read. Reading waits for it, and on MQTT 5 so do the receipts.
+    deliver: Callable[[Sequence[Incoming]], Awaitable[None]]
+    retained: bool = False  # whether to hear what the broker has kept from before
+    persistent: bool = False
+    resume: bool = False  # the persistent session, where there is one
+    will: tuple[str, bytes] | None = None  # retained
+
+
+class Link(Protocol):
+    """Everything is sent at QoS 1. A lost connection cancels the `async with` that opened it."""
+
+    @property
+    def protocol(self) -> str: ...
+
+    @property
+    def most_in_flight(self) -> int: ...
+
+    @property
+    def responsive(self) -> bool:
+        """The broker has been heard just now, so any silence is that of the sources."""
+
+    async def subscribe(self, filters: list[str]) -> list[str]:
+        """Returns the filters that were refused."""
+
+    async def unsubscribe(self, filters: list[str]) -> None: ...
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> Awaitable[str]:
+        """Gives the broker's reason if it refuses, and otherwise an empty text."""
+
+
+def in_requests(filters: list[str]) -> Iterator[list[str]]:
+    for at in range(0, len(filters), FILTERS_PER_REQUEST):
+        yield filters[at : at + FILTERS_PER_REQUEST]

@@ -1,0 +1,166 @@
+"""A link on the MQTT 5 codec: large reads, each acknowledged in one write once it is delivered."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections.abc import AsyncIterator
+from typing import Any, NoReturn
+
+import mqtt5
+
+from edge_monitor.config import Broker
+from edge_monitor.mqtt.access import read_password, tls_context
+from edge_monitor.mqtt.link import SESSION_SECONDS, Hello, Refused, in_requests
+from edge_monitor.mqtt.packets import READ_BYTES, PacketReader
+
+ANSWER_SECONDS = 5
+PING_SECONDS = 1
+QOS = mqtt5.QoS.AT_LEAST_ONCE
+Code = mqtt5.ConnAckReasonCode
+
+
+class NotMqtt5(ConnectionError):
+    """The broker took the connection but did not answer in MQTT 5."""
+
+
+@contextlib.asynccontextmanager
+async def open_mqtt5(broker: Broker, hello: Hello) -> AsyncIterator["Mqtt5Link"]:
+    async with asyncio.timeout(ANSWER_SECONDS):
+        reader, writer = await asyncio.open_connection(
+            *broker.address, limit=READ_BYTES, ssl=tls_context(broker)
+        )
+    try:
+        link = Mqtt5Link(hello, PacketReader(reader), writer)
+        keepalive = await link.connect(broker)
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in (link.receive(), link.watch(keepalive))]
+            yield link
+            for task in tasks:
+                task.cancel()
+        writer.write(mqtt5.DisconnectPacket().write())  # only here, since it cancels the will
+    finally:
+        writer.close()
+
+
+class Mqtt5Link:
+    protocol = "mqtt5"
+
+    def __init__(self, hello: Hello, reader: PacketReader, writer: asyncio.StreamWriter) -> None:
+        self._hello, self._reader, self._writer = hello, reader, writer
+        self._numbers = itertools.cycle(range(1, 1 << 16))
+        self._asked: dict[int, asyncio.Future[Any]] = {}
+        self._quiet = 0  # pings since the broker was last heard
+        self._delivering = False
+        self.most_in_flight = 1
+
+    @property
+    def responsive(self) -> bool:
+        return self._quiet < 2 and not self._delivering
+
+    async def connect(self, broker: Broker) -> int:
+        """Returns the keep-alive time, which the broker may have overruled."""
+        hello, password = self._hello, read_password(broker)
+        will = hello.will and mqtt5.Will(hello.will[0], payload=hello.will[1], qos=QOS, retain=True)
+        packet = mqtt5.ConnectPacket(
+            hello.client_id,
+            username=broker.username or None,
+            password=None if password is None else password.encode(),
+            clean_start=not hello.resume,
+            will=will,
+            keep_alive=broker.keepalive,
+            session_expiry_interval=SESSION_SECONDS * hello.persistent,
+        )
+        self._writer.write(packet.write())
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                # A resumed session's messages may follow at once.
+                answer, *self._early = await self._reader.read()
+        except (ValueError, ConnectionResetError) as error:
+            # Older brokers answer with a code that MQTT 5 does not have, or hang up.
+            raise NotMqtt5(str(error)) from None
+        code = answer.reason_code if isinstance(answer, mqtt5.ConnAckPacket) else None
+        if code is None or code == Code.UNSUPPORTED_PROTOCOL_VERSION:
+            raise NotMqtt5("the broker does not speak MQTT 5")
+        if code != Code.SUCCESS:
+            login = code in (Code.NOT_AUTHORIZED, Code.BAD_USER_NAME_OR_PASSWORD)
+            what = "login" if login else "connection"
+            raise Refused(f"the broker refused the {what}: {_words(code.name)}")
+        assert isinstance(answer, mqtt5.ConnAckPacket)
+        self.most_in_flight = answer.receive_max
+        return answer.server_keep_alive or broker.keepalive
+
+    async def subscribe(self, filters: list[str]) -> list[str]:
+        old = mqtt5.RetainHandling
+        handling = old.SEND_ALWAYS if self._hello.retained else old.SEND_NEVER
+        refused = []
+        for patterns in in_requests(filters):
+            wanted = [mqtt5.TopicFilter(p, max_qos=QOS, retain_handling=handling) for p in patterns]
+            codes = await self._ask(mqtt5.SubscribePacket(next(self._numbers), wanted))
+            refused += [p for p, code in zip(patterns, codes, strict=False) if int(code) >= 0x80]
+        return refused
+
+    async def unsubscribe(self, filters: list[str]) -> None:
+        for patterns in in_requests(filters):
+            await self._ask(mqtt5.UnsubscribePacket(next(self._numbers), patterns))
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> asyncio.Future[str]:
+        number = next(self._numbers)
+        return self._ask(
+            mqtt5.PublishPacket(topic, payload, qos=QOS, retain=retain, packet_id=number)
+        )
+
+    async def watch(self, keepalive: int) -> NoReturn:
+        reads, heard = self._reader.reads, time.monotonic()
+        while time.monotonic() - heard < keepalive or self._quiet < 2:
+            self._writer.write(mqtt5.PingReqPacket().write())
+            await asyncio.sleep(PING_SECONDS)
+            self._quiet += 1
+            if self._delivering or reads != self._reader.reads:
+                reads, heard, self._quiet = self._reader.reads, time.monotonic(), 0
+        raise ConnectionError(f"the broker has been silent for {keepalive} s")
+
+    async def receive(self) -> NoReturn:
+        packets = self._early
+        while True:
+            batch, receipts = [], []
+            for packet in packets:
+                if type(packet) is mqtt5.PublishPacket:
+                    batch.append(packet)
+                    if number := packet.packet_id:
+                        receipts.append(mqtt5.PubAckPacket(number).write())
+                else:
+                    self._on_answer(packet)
+            if batch:
+                self._delivering = True
+                await self._hello.deliver(batch)
+                self._delivering = False
+                self._writer.write(b"".join(receipts))
+            try:
+                packets = await self._reader.read()
+            except ValueError as error:
+                raise ConnectionError(f"the broker sent a bad packet: {error}") from None
+
+    def _ask(
+        self, packet: mqtt5.PublishPacket | mqtt5.SubscribePacket | mqtt5.UnsubscribePacket
+    ) -> asyncio.Future[Any]:
+        self._writer.write(packet.write())
+        self._asked[packet.packet_id or 0] = answer = asyncio.Future[Any]()
+        return answer
+
+    def _on_answer(self, packet: mqtt5.Packet) -> None:
+        result: object
+        if isinstance(packet, mqtt5.PubAckPacket):
+            result = _words(packet.reason_code.name) if int(packet.reason_code) >= 0x80 else ""
+        elif isinstance(packet, mqtt5.SubAckPacket | mqtt5.UnsubAckPacket):
+            result = packet.reason_codes
+        elif isinstance(packet, mqtt5.DisconnectPacket):
+            raise ConnectionResetError(f"the broker hung up: {_words(packet.reason_code.name)}")
+        else:
+            return
+        if (answer := self._asked.pop(packet.packet_id, None)) and not answer.cancelled():
+            answer.set_result(result)
+
+
+def _words(code: str) -> str:
+    return code.lower().replace("_", " ")

@@ -1,0 +1,104 @@
+"""The messages that wait for the broker, in order, and what it should be retaining. No I/O."""
+
+from collections import defaultdict, deque
+from collections.abc import Container, Iterable, Mapping
+from itertools import islice
+
+import structlog
+
+from edge_monitor.mqtt import topics
+from edge_monitor.mqtt.topics import Letter
+
+log = structlog.get_logger()
+
+MOST_WAITING = 50_000  # beyond this, diagnoses are dropped
+REMEMBERED = 8  # events of an alert, for a broker that comes back with an older state
+
+
+class Outbox:
+    def __init__(self, unsent: Iterable[Letter], retained: Iterable[Letter]) -> None:
+        self.done: list[Letter] = []  # need keeping no longer; the owner takes them away
+        self._waiting = deque(unsent)
+        self._refused: dict[str, list[Letter]] = {}  # by topic, with those that queue behind
+        self._delivered: dict[str, deque[Letter]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
+        pending = {letter.topic for letter in self._waiting}
+        for letter in retained:
+            if letter.topic not in pending:
+                self._delivered[letter.topic].append(letter)
+
+    def __len__(self) -> int:
+        return len(self._waiting) + sum(map(len, self._refused.values()))
+
+    @property
+    def refused(self) -> list[str]:
+        return list(self._refused)
+
+    def add(self, letter: Letter) -> None:
+        if len(self._waiting) < MOST_WAITING or letter.retained:
+            self._waiting.append(letter)
+            if len(self._waiting) == MOST_WAITING:
+                log.error("the broker takes no messages; dropping diagnoses and keeping alerts")
+        else:
+            self.done.append(letter)
+
+    def next(self, most: int) -> list[Letter]:
+        """What to send now. One event per alert, so that none overtakes a refused one."""
+        while self._waiting and self._waiting[0].topic in self._refused:
+            self._hold(self._waiting.popleft())
+        batch, taken = [], set(self._refused)
+        for letter in islice(self._waiting, most):
+            if letter.topic in taken:
+                break
+            batch.append(letter)
+            if letter.retained:
+                taken.add(letter.topic)
+        return batch
+
+    def answered(self, refused: bool) -> None:
+        """The broker's answer to the first letter of the batch."""
+        letter = self._waiting.popleft()
+        if refused and letter.retained:
+            self._hold(letter)
+            return
+        self.done.append(letter)
+        if letter.retained:
+            delivered = self._delivered[letter.topic]
+            if not letter.is_alert:
+                delivered.clear()
+            if letter not in delivered:
+                delivered.append(letter)
+
+    def try_again(self) -> None:
+        for letters in self._refused.values():
+            self._waiting.extendleft(reversed(letters))
+        self._refused.clear()
+
+    def restore(self, held: Mapping[str, bytes], adopted: Iterable[str]) -> None:
+        """Queue again, ahead of the rest, what the broker has lost.
+
+        `held` is what it retains. On the `adopted` topics that is newer than what the daemon had.
+        """
+        for topic in adopted:
+            self._delivered[topic].clear()
+            self._delivered[topic].append(Letter(0, topic, held[topic]))
+        self.try_again()
+        waiting = {(letter.topic, letter.payload) for letter in self._waiting}
+        for topic, letters in self._delivered.items():
+            if (topic, held.get(topic)) in waiting:
+                continue  # it took a newer one, and only its receipt was lost
+            payloads = [letter.payload for letter in letters]
+            first = payloads.index(held[topic]) + 1 if held.get(topic) in payloads else -1
+            lost = [each for each in [*letters][first:] if (topic, each.payload) not in waiting]
+            self._waiting.extendleft(reversed(lost))
+
+    def keep_only(self, assets: Container[str]) -> None:
+        """The retained messages of other assets are no longer this daemon's to restore."""
+        for topic in [t for t in self._delivered if topics.asset_of(t) not in assets]:
+            del self._delivered[topic]
+
+    def _hold(self, letter: Letter) -> None:
+        held = self._refused.setdefault(letter.topic, [])
+        if not letter.is_alert:  # of a health message, only the newest matters
+            self.done += held
+            held.clear()
+        held.append(letter)
