@@ -13,8 +13,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/edge-monitor demo
 
+# Most tests wait on other processes, whose math threads would only fight for the cores.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from parts import Mosquitto
+from lab.parts import Missing, Mosquitto
 from press import DESCRIPTION, make_recording
 
 from edge_monitor.cli import main
@@ -19,8 +19,10 @@ def pytest_addoption(parser):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport(item, call):
     report = yield
+    if call.excinfo and call.excinfo.errisinstance(Missing):
+        report.outcome, report.longrepr = "skipped", (*item.location[:2], str(call.excinfo.value))
     if report.skipped and item.config.getoption("no_skips") and "GPU" not in report.longrepr[2]:
         report.outcome = "failed"
     return report

@@ -12,6 +12,7 @@ from edge_monitor.config import Asset, Config
 from edge_monitor.daemon.bench import Bench
 from edge_monitor.daemon.intake import Intake
 from edge_monitor.daemon.models import load_models
+from edge_monitor.inference.model import Model
 from edge_monitor.messages import Alert, Diagnosis, Health, Reply
 from edge_monitor.mqtt.link import Received
 from edge_monitor.recordings.recording import Recording
@@ -48,7 +49,7 @@ def load(model):
 
 class Line(Bench):
     def __init__(self, folder, model="sim-rig", **settings):
-        self.model = load(model)
+        self.model = model if isinstance(model, Model) else load(model)
         self.machine = self.model.manifest.machine
         super().__init__(folder, self.model, Asset(str(model), **settings))
 
@@ -69,8 +70,8 @@ class Line(Bench):
     def play(self, *arguments, **options):
         return self.send(self.messages(*arguments, **options))
 
-    def wait(self, seconds=15):
-        super().wait(seconds)
+    def wait(self, ticks=15, step=1):
+        super().wait(ticks, step)
         return self
 
     def on(self, topic):

@@ -59,3 +59,7 @@ def traffic(recording, start=START, singly=False, marks=True):
             recording, cycle, start + cycle * SECONDS, MACHINE, marks, singly
         )
     ]
+
+
+def cycles(*wear, after=0):
+    return traffic(make_recording(wear), START + SECONDS * after)

@@ -136,6 +136,7 @@ def test_any_rate_down_to_the_models_is_complete(hz, declared):
     np.testing.assert_array_equal(bench.windows[0].streams[0].samples(), np.arange(20 * hz))
 
 
+@pytest.mark.field
 def test_null_and_nan_are_missing_samples_that_nobody_waits_for():
     messages = [m for m in traffic(make_recording([0])) if m[1] != "T"]
     messages.append(message("T", START, v=[None, float("nan"), *range(18)]))
@@ -143,6 +144,7 @@ def test_null_and_nan_are_missing_samples_that_nobody_waits_for():
     np.testing.assert_array_equal(window.streams[2].samples(), [np.nan, np.nan, *range(18)])
 
 
+@pytest.mark.field
 def test_a_lost_block_is_waited_for_and_counted_if_it_comes_too_late():
     messages = traffic(THREE)
     lost = next(m for m in messages if m[1] == "F" and m[0] == START + 6)
@@ -165,6 +167,7 @@ def test_a_sensor_that_lags_too_far_is_counted_late():
     assert bench.intake.drops.counts["sensors/a/T", "late"] > 0
 
 
+@pytest.mark.field
 def test_a_source_that_stops_gets_its_cycle_closed_after_the_timeout():
     bench = Bench().send([m for m in traffic(THREE) if m[0] < START + 20])
     assert not bench.wait(10).windows
@@ -176,6 +179,7 @@ def test_a_source_that_stops_gets_its_cycle_closed_after_the_timeout():
 @pytest.mark.parametrize("offset", [YEAR, -YEAR, 3600, 8])
 @pytest.mark.parametrize("at", [0, 25])
 @pytest.mark.parametrize("sensor", ["P", "T"])
+@pytest.mark.field
 def test_a_stray_timestamp_changes_nothing(offset, at, sensor):
     messages = traffic(THREE)
     messages.insert(at, message(sensor, START + 8 + offset, v=999.0))
@@ -194,6 +198,7 @@ def test_a_stray_mark_changes_nothing(offset):
 
 @pytest.mark.parametrize("singly", [False, True])
 @pytest.mark.parametrize("start", [65, 75, YEAR, 50, 33.3, 0, -3600, -YEAR])
+@pytest.mark.field
 def test_a_jump_is_followed_and_no_sample_after_it_is_lost(start, singly):
     bench = Bench().send(traffic(THREE, singly=singly) + traffic(OTHER, START + start, singly))
     assert bench.holds(THREE, OTHER)
@@ -201,6 +206,7 @@ def test_a_jump_is_followed_and_no_sample_after_it_is_lost(start, singly):
 
 
 @pytest.mark.parametrize("cycles", [1, 3])
+@pytest.mark.field
 def test_the_same_recording_twice_is_diagnosed_twice(cycles):
     recording = THREE.take(slice(0, cycles))
     paused = traffic(recording) + traffic(OTHER, START + 500)

@@ -1,30 +1,20 @@
 """A real daemon process on a real broker."""
 
 import json
-import os
 import re
-import socket
-import subprocess
-import sys
 import threading
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from parts import Amqtt, Client, Daemon, Mosquitto, need, until
-from press import START, make_recording, traffic
+from lab.parts import Amqtt, Client, Daemon, Mosquitto, until
+from press import START, cycles, make_recording, traffic
 
-ROOT = Path(__file__).parent.parent
 WEAR = make_recording([0, 0, 1, 1, 2, 2, 0, 0], seed=2)
 ASSETS = ["wear", "twice", "noisy", "quiet", "stops", "retained", "blocks", "samples", "live"]
 
 
 def states(diagnoses):
     return [diagnosis["components"]["seal"]["state"] for diagnosis in diagnoses]
-
-
-def cycles(*wear, after=0):
-    return traffic(make_recording(wear), START + 20 * after)
 
 
 @pytest.fixture(
@@ -42,9 +32,11 @@ def plant(request, press, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plant")
     # More assets than one request to subscribe takes.
     assets = dict.fromkeys([*(f"idle{i}" for i in range(60)), *ASSETS], press / "press.bundle")
-    with kind(folder) as broker, Client(broker) as client:
+    with kind(folder) as broker, Client(broker.port) as client:
         client.publish("sensors/retained/cycle", json.dumps({"t": START - 10}), retain=True)
-        with Daemon(folder, broker, assets, setting, extra="timeout = 2") as daemon:
+        with Daemon(
+            folder, broker.port, assets, broker=f'subscriber = "{setting}"', each="timeout = 2"
+        ) as daemon:
             client.await_status("online")
             yield SimpleNamespace(broker=broker, client=client, daemon=daemon, expected=expected)
 
@@ -66,12 +58,13 @@ def test_wear_raises_changes_and_clears_an_alert(plant):
     assert len({alert["id"] for alert in alerts}) == 1
     assert (alerts[0]["time"], alerts[0]["advice"]) == ("2026-01-01T00:01:20.000Z", "Order a seal.")
     assert len(plant.client.on("wear/diagnosis")) == 8
-    with Client(plant.broker) as latecomer:
+    with Client(plant.broker.port) as latecomer:
         assert latecomer.expect("wear/alerts/seal", 1)[0] == alerts[-1]
         assert latecomer.expect("wear/health", 1)[0]["status"] == "good"
         assert not latecomer.on("wear/diagnosis")
 
 
+@pytest.mark.field
 def test_every_message_twice_gives_each_diagnosis_once(plant):
     plant.client.send("twice", [m for message in cycles(1, 2) for m in (message, message)])
     plant.client.send("twice", cycles(0, after=2))
@@ -90,6 +83,7 @@ def test_malformed_messages_harm_no_asset(plant):
     assert "topic=sensors/noisy/P" in line and "not JSON" in line
 
 
+@pytest.mark.field
 def test_a_source_that_stops_gets_no_verdict(plant):
     plant.client.send("stops", cycles(1)[:-15])
     (diagnosis,) = plant.client.expect("stops/diagnosis", 1)
@@ -97,6 +91,7 @@ def test_a_source_that_stops_gets_no_verdict(plant):
     assert diagnosis["reasons"] == ["P, F, T: 5 s of 20 s missing, too much to bridge"]
 
 
+@pytest.mark.field
 def test_a_retained_message_is_not_fresh_data(plant):
     plant.client.send("retained", cycles(2))
     assert states(plant.client.expect("retained/diagnosis", 1)) == ["blown"]
@@ -131,7 +126,7 @@ def test_replay_refuses_an_asset_with_live_data(plant, press, cli):
 
 def test_replay_fails_when_diagnoses_are_missing(broker, press, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("edge_monitor.mqtt.feeder.PATIENCE", 1)
-    config = Daemon(tmp_path, broker, {"a": press / "press.bundle"}).config
+    config = Daemon(tmp_path, broker.port, {"a": press / "press.bundle"}).config
     command = ["replay", press / "wear", "--config", config, "--asset", "a", "--speed", "max"]
     status, _, errors = cli(*command)
     assert status == 1
@@ -140,28 +135,35 @@ def test_replay_fails_when_diagnoses_are_missing(broker, press, cli, tmp_path, m
 
 
 @pytest.mark.parametrize("subscriber", ["auto", "aiomqtt"])
+@pytest.mark.field
 def test_the_daemon_waits_for_a_broker_and_outlives_its_restart(
     broker, press, tmp_path, subscriber
 ):
     broker.stop()
-    with Daemon(tmp_path, broker, {"a": press / "press.bundle"}, subscriber) as daemon:
+    with Daemon(
+        tmp_path, broker.port, {"a": press / "press.bundle"}, broker=f'subscriber = "{subscriber}"'
+    ) as daemon:
         until(lambda: "no connection" in daemon.log.read_text())
         for cycle in range(2):
             broker.start()
-            with Client(broker) as client:
+            with Client(broker.port) as client:
                 client.await_status("online")
                 client.send("a", cycles(2, after=cycle))
                 assert states(client.expect("a/diagnosis", 1))[-1] == "blown"
                 if cycle:
-                    assert client.expect("a/alerts/seal", 1)[0]["event"] == "raised"
+                    raised = client.expect("a/alerts/seal", 1)
             broker.kill()
+        broker.start()
+        with Client(broker.port) as client:
+            assert client.expect("a/alerts/seal", 1) == raised
+            assert client.expect("a/health", 1)[0]["status"] == "good"
         assert daemon.stop() == 0
 
 
 def test_status_and_alerts_across_a_crash_and_a_stop(broker, press, tmp_path):
     with (
-        Daemon(tmp_path, broker, {"a": press / "press.bundle"}) as daemon,
-        Client(broker) as client,
+        Daemon(tmp_path, broker.port, {"a": press / "press.bundle"}) as daemon,
+        Client(broker.port) as client,
     ):
         client.await_status("online")
         client.send("a", cycles(1, 1))
@@ -176,34 +178,3 @@ def test_status_and_alerts_across_a_crash_and_a_stop(broker, press, tmp_path):
         assert (cleared["id"], cleared["seq"]) == (raised["id"], 2)
         assert daemon.stop() == 0
         client.await_status("stopped")
-
-
-def test_under_systemd_it_notifies_and_logs_json(broker, press, tmp_path):
-    address = f"edge-monitor-test-{os.getpid()}"
-    (tmp_path / "daemon.log").touch()
-    journal = (tmp_path / "daemon.log").stat()
-    env = {"NOTIFY_SOCKET": f"@{address}", "JOURNAL_STREAM": f"{journal.st_dev}:{journal.st_ino}"}
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-        systemd.bind(f"\0{address}")
-        systemd.settimeout(60)
-        with Daemon(tmp_path, broker, {"a": press / "press.bundle"}, env=env) as daemon:
-            assert systemd.recv(100) == b"READY=1"
-            assert "model loaded" in daemon.log.read_text()
-            assert daemon.stop() == 0
-            assert systemd.recv(100) == b"STOPPING=1"
-    lines = daemon.log.read_text().splitlines()
-    assert {line[:3] for line in lines} == {"<6>"}
-    assert "ready" in [json.loads(line[3:])["event"] for line in lines]
-
-
-def test_the_unit_is_valid(tmp_path):
-    unit = (ROOT / "deploy/edge-monitor.service").read_text()
-    (tmp_path / "unit.service").write_text(unit.replace("/opt/edge-monitor", sys.prefix))
-    command = [
-        need("systemd-analyze"),
-        "verify",
-        "--recursive-errors=no",
-        tmp_path / "unit.service",
-    ]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")

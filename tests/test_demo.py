@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from parts import Client, Daemon, until
+from lab.parts import Client, Daemon, until
 
 from edge_monitor.demo.broker import is_listening
 
@@ -39,7 +39,7 @@ def test_the_demo_alerts_on_both_machines_and_leaves_nothing_behind(tmp_path):
 
 def test_one_daemon_serves_cycles_and_sliding_windows(broker, cli, tmp_path):
     assets = {"rig": "sim-rig", "jet": "sim-aircraft"}
-    with Daemon(tmp_path, broker, assets) as daemon, Client(broker) as client:
+    with Daemon(tmp_path, broker, assets) as daemon, Client(broker.port) as client:
         client.await_status("online")
         live = ["--config", daemon.config, "--speed", "max"]
         grows = ["--fault", "pump_outlet_leak=0.2..2@1:3", "--cycles", 4]
@@ -67,7 +67,7 @@ def test_every_architecture_trains_and_runs_in_the_daemon_at_another_window_and_
         options = ["--arch", name, "--window", 4, "--epochs", 1, "--out", tmp_path / name]
         assert cli("train", tmp_path / "runs", "--machine", "sim-aircraft", *options)[0] == 0
     assets = {name: name for name in architectures}
-    with Daemon(tmp_path, broker, assets, extra="hop = 2") as daemon, Client(broker) as client:
+    with Daemon(tmp_path, broker, assets, extra="hop = 2") as daemon, Client(broker.port) as client:
         client.await_status("online")
         for name in architectures:
             options = ["--config", daemon.config, "--asset", name, "--speed", "max", "--start", 0]

@@ -45,6 +45,7 @@ def test_samples(payload, hz, values):
         pytest.param(b" " * 2_000_000, "limit of 1 MiB", id="large"),
     ],
 )
+@pytest.mark.field
 def test_a_malformed_message_names_its_cause(payload, cause):
     with pytest.raises(Malformed, match=cause):
         decode_samples(payload, 100)

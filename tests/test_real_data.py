@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from parts import Client, Daemon, need
+from lab.parts import Client, Daemon, need
 
 from edge_monitor.bundle import read_bundle
 
@@ -15,7 +15,10 @@ REPLAY = Path(__file__).parent.parent / "tools/replay.py"
 
 @pytest.mark.parametrize("options", [[], ["--samples"]], ids=["blocks", "samples"])
 def test_ten_full_rate_cycles_through_the_broker(data, broker, tmp_path, options):
-    with Daemon(tmp_path, broker, {"rig1": "uci-rig"}) as daemon, Client(broker) as client:
+    with (
+        Daemon(tmp_path, broker.port, {"rig1": "uci-rig"}) as daemon,
+        Client(broker.port) as client,
+    ):
         client.await_status("online")
         command = [sys.executable, REPLAY, data / "uci-hydraulic-100hz", "--config", daemon.config]
         table = subprocess.check_output([*command, "--asset", "rig1", "--speed", "max", *options])

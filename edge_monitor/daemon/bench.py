@@ -37,9 +37,9 @@ class Bench:
     def receive(self, batch: list[Received]) -> None:
         self._process(self.intake.receive(batch, self.now.steady))
 
-    def wait(self, seconds: int) -> None:
-        for _ in range(seconds):
-            self.now = Now(self.now.wall + 1, self.now.steady + 1)
+    def wait(self, ticks: int, step: float = 1) -> None:
+        for _ in range(ticks):
+            self.now = Now(self.now.wall + step, self.now.steady + step)
             work, needed = self.intake.tick(self.now.steady, self.now.steady)
             self._process([work])
             self.journal.release(needed)

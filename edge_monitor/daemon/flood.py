@@ -48,7 +48,7 @@ class Floodgate:
         for asset in self.closed - fast:
             log.info("the flood has ended", asset=asset)
         self.closed &= fast
-        catching_up = self._behind_since < self._connected + 1
+        catching_up = self._behind_since < self._connected + 0.3
         patience = PATIENCE_AFTER_CONNECTING if catching_up else PATIENCE
         if now - self._behind_since > patience and now - self._last_read < 0.1:
             worst = max(fast - self.closed, key=self.spent.__getitem__, default=None)

@@ -18,11 +18,11 @@ from edge_monitor.errors import Failure
 HOST = "127.0.0.1"
 
 
-def find_mosquitto() -> str | None:
-    # Debian installs it in /usr/sbin, which is not on an ordinary user's path.
+def find_program(name: str) -> str | None:
+    # Debian installs Mosquitto in /usr/sbin, which is not on an ordinary user's path.
     folders = os.get_exec_path()
     siblings = [str(Path(folder).parent / "sbin") for folder in folders if folder]
-    return shutil.which("mosquitto", path=os.pathsep.join(folders + siblings))
+    return shutil.which(name, path=os.pathsep.join(folders + siblings))
 
 
 def free_port() -> int:
@@ -39,7 +39,7 @@ def is_listening(port: int) -> bool:
 @contextlib.contextmanager
 def local_broker(folder: Path) -> Iterator[Broker]:
     port, log = free_port(), folder / "broker.log"
-    if mosquitto := find_mosquitto():
+    if mosquitto := find_program("mosquitto"):
         config = folder / "mosquitto.conf"
         config.write_text(f"listener {port} {HOST}\nallow_anonymous true\nset_tcp_nodelay true\n")
         command = [mosquitto, "-c", str(config)]

@@ -19,7 +19,7 @@ from rich.console import Console
 from rich.text import Text
 
 from edge_monitor.config import Broker
-from edge_monitor.demo.broker import find_mosquitto, local_broker
+from edge_monitor.demo.broker import find_program, local_broker
 from edge_monitor.demo.child import child
 from edge_monitor.demo.story import STORIES
 from edge_monitor.errors import Failure
@@ -48,9 +48,10 @@ def show(duration: float) -> None:
         child(_daemon_command(folder, broker), folder / "daemon.log") as daemon,
         _listening(broker, news),
     ):
+        kind = "Mosquitto" if find_program("mosquitto") else "amqtt"
         console.print(
             f"Edge Monitor is watching two [bold]simulated[/] machines, through "
-            f"{'Mosquitto' if find_mosquitto() else 'amqtt'} on {broker}. To listen in:\n\n"
+            f"{kind} on {broker}. To listen in:\n\n"
             f"    mosquitto_sub -h {broker.host} -p {broker.port} -v -t '{ALERTS}'\n\n"
             "Ctrl-C stops it all. The first start compiles for a few seconds.\n"
         )

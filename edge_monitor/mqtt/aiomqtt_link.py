@@ -49,6 +49,8 @@ async def open_aiomqtt(broker: Broker, hello: Hello) -> AsyncIterator["AiomqttLi
         error = failures.exceptions[0]
         if isinstance(error, aiomqtt.MqttCodeError) and error.rc in LOGIN_CODES:
             raise Refused("the broker refused the login: not authorized") from None
+        if "timed out" in str(error) and not broker.uses_tls:
+            raise ConnectionError("no answer; if the port is one for TLS, set tls = true") from None
         kind = ConnectionResetError if "Disconnected" in str(error) else ConnectionError
         raise kind(str(error)) from None
 

@@ -44,7 +44,7 @@ async def connect(broker: Broker, hello: Hello, old: bool = False) -> AsyncItera
 async def stay_connected(
     role: str,
     broker: Broker,
-    hello: Callable[[], Hello],
+    hello: Hello,
     session: Callable[[Link], Awaitable[None]],
     old: bool = False,
 ) -> None:
@@ -53,13 +53,13 @@ async def stay_connected(
     while True:
         connected = None
         try:
-            async with connect(broker, hello(), old) as link:
+            async with connect(broker, hello, old) as link:
                 connected = time.monotonic()
                 return await session(link)
         except (ConnectionError, UserError) as error:
-            if connected and time.monotonic() - connected > STEADY:
-                delay, thrown_out = FIRST_DELAY, 0
             hung_up = connected and isinstance(error, ConnectionResetError)
+            if connected and (not hung_up or time.monotonic() - connected > STEADY):
+                delay, thrown_out = FIRST_DELAY, 0
             thrown_out = thrown_out + 1 if hung_up else 0
             cause = f"{error} {CLASH}" if thrown_out > 2 else str(error)
             lasting = thrown_out > 2 or isinstance(error, Refused | UserError)

@@ -28,11 +28,16 @@ PATIENCE = 20  # seconds; enough for a daemon to start
 
 @contextlib.asynccontextmanager
 async def feeding(
-    broker: Broker, asset: str, speed: float, paced: bool = True, patience: int | None = None
+    broker: Broker,
+    asset: str,
+    speed: float,
+    paced: bool = True,
+    patience: int | None = None,
+    listen: float = LISTEN_SECONDS,
 ) -> AsyncIterator["Feeder"]:
     feeder = Feeder(broker, asset, speed, paced, patience or PATIENCE)
     async with visit(broker, feeder.hello) as link:
-        await feeder.begin(link)
+        await feeder.begin(link, listen)
         yield feeder
 
 
@@ -50,13 +55,13 @@ class Feeder:
         self._live, self._news = False, asyncio.Event()
         self._origin: tuple[float, float] | None = None  # the first due time, and the clock then
 
-    async def begin(self, link: Link) -> None:
+    async def begin(self, link: Link, listen: float) -> None:
         """Make sure that no real machine is sending as this asset."""
         self._link, asset = link, self._asset
         sensors = topics.sensor(asset, "+")
         if refused := await link.subscribe([sensors, topics.diagnosis(asset), topics.pong(asset)]):
             raise UserError(f"the broker refused a subscription to {refused[0]}")
-        await self.wait(lambda: self._live, LISTEN_SECONDS)
+        await self.wait(lambda: self._live, listen)
         await link.unsubscribe([sensors])
         if self._paced and not self._live:
             await self._ping()
@@ -74,11 +79,14 @@ class Feeder:
             first, began = self._origin = self._origin or (due, time.monotonic())
             if (early := began + (due - first) / self._speed - time.monotonic()) > 0:
                 await asyncio.sleep(early)
-            await self._publish(topics.sensor(self._asset, sensor), payload)
-            self._sent += 1
-            if self._paced and self._sent % STRIDE == 0:
-                await self._ping()
-                await self._await_daemon(lambda: self._taken >= self._sent - STRIDE)
+            await self.publish(topics.sensor(self._asset, sensor), payload)
+
+    async def publish(self, topic: str, payload: bytes) -> None:
+        await self._publish(topic, payload)
+        self._sent += 1
+        if self._paced and self._sent % STRIDE == 0:
+            await self._ping()
+            await self._await_daemon(lambda: self._taken >= self._sent - STRIDE)
 
     async def finish(self) -> None:
         """Return once every complete window has been answered."""

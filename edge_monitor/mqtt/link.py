@@ -36,8 +36,7 @@ class Hello(NamedTuple):
     # Gets all the messages of one read. Reading waits for it, and on MQTT 5 so do the receipts.
     deliver: Callable[[Sequence[Incoming]], Awaitable[None]]
     retained: bool = False  # whether to hear what the broker has kept from before
-    persistent: bool = False
-    resume: bool = False  # the persistent session, where there is one
+    persistent: bool = False  # if not, any earlier session of this id is ended
     will: tuple[str, bytes] | None = None  # retained
 
 

@@ -16,6 +16,7 @@ from edge_monitor.mqtt.packets import READ_BYTES, PacketReader
 
 ANSWER_SECONDS = 5
 PING_SECONDS = 1
+RECEIVE_MAX = 65_000  # the codec would leave out 65,535, and Mosquitto would then assume 20
 QOS = mqtt5.QoS.AT_LEAST_ONCE
 Code = mqtt5.ConnAckReasonCode
 
@@ -66,9 +67,10 @@ class Mqtt5Link:
             hello.client_id,
             username=broker.username or None,
             password=None if password is None else password.encode(),
-            clean_start=not hello.resume,
+            clean_start=not hello.persistent,
             will=will,
             keep_alive=broker.keepalive,
+            receive_max=RECEIVE_MAX,
             session_expiry_interval=SESSION_SECONDS * hello.persistent,
         )
         self._writer.write(packet.write())
@@ -77,6 +79,10 @@ class Mqtt5Link:
                 # A resumed session's messages may follow at once.
                 answer, *self._early = await self._reader.read()
         except (ValueError, ConnectionResetError) as error:
+            if broker.uses_tls and isinstance(error, ConnectionResetError):
+                raise Refused(
+                    "the broker hung up; it may want another client certificate"
+                ) from None
             # Older brokers answer with a code that MQTT 5 does not have, or hang up.
             raise NotMqtt5(str(error)) from None
         code = answer.reason_code if isinstance(answer, mqtt5.ConnAckPacket) else None

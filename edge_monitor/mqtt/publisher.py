@@ -63,7 +63,7 @@ class Publisher:
         hello = Hello(
             f"edge-monitor-{self._name}-out", self._hear, True, will=(self._topic, self._will)
         )
-        await stay_connected("publisher", self._broker, lambda: hello, self._session)
+        await stay_connected("publisher", self._broker, hello, self._session)
 
     async def _session(self, link: Link) -> None:
         self.connected, assets, announced, retry_at = True, None, None, 0.0

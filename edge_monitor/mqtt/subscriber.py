@@ -27,7 +27,8 @@ class Subscriber:
         self.filters_ever = set(earlier)
         self._broker, self._wanted = broker, list[str]()
         self._wanted_changed = asyncio.Event()
-        self._hello = Hello(f"edge-monitor-{name}-in", deliver, False, True, bool(earlier))
+        self._hello = Hello(f"edge-monitor-{name}-in", deliver)
+        self._resumes = bool(earlier)
         self._link: Link | None = None
 
     @property
@@ -40,11 +41,14 @@ class Subscriber:
         self._wanted_changed.set()
 
     async def run(self) -> None:
-        old = self._broker.subscriber == "aiomqtt"
-        await stay_connected("subscriber", self._broker, lambda: self._hello, self._session, old)
+        broker, old = self._broker, self._broker.subscriber == "aiomqtt"
+        if not self._resumes:
+            # On a connection of its own: Mosquitto 2.0.11 never saves a session that began clean.
+            await stay_connected("subscriber", broker, self._hello, lambda _: asyncio.sleep(0), old)
+        hello = self._hello._replace(persistent=True)
+        await stay_connected("subscriber", broker, hello, self._session, old)
 
     async def _session(self, link: Link) -> None:
-        self._hello = self._hello._replace(resume=True)
         self._link, self.connections = link, self.connections + 1
         self.changed.set()
         try:

@@ -1,0 +1,1 @@
+"""Real brokers, daemons and traffic on loopback, for the tools and the tests."""

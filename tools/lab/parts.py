@@ -1,0 +1,185 @@
+"""Real brokers, daemons and clients, on loopback ports picked for each use."""
+
+import getpass
+import itertools
+import json
+import os
+import re
+import secrets
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import paho.mqtt.client as paho
+from paho.mqtt.enums import CallbackAPIVersion
+
+from edge_monitor.demo.broker import HOST, find_program, free_port, is_listening
+
+T = TypeVar("T")
+
+
+class Missing(Exception):
+    """A program is not installed."""
+
+
+def need(program: str) -> str:
+    if not (path := find_program(program)):
+        raise Missing(f"needs the program {program}")
+    return path
+
+
+def until(condition: Callable[[], T], seconds: float = 40) -> T:
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError("waited in vain")
+        time.sleep(0.02)
+    return result
+
+
+class Process:
+    def __init__(self, command: Sequence[object], log: Path, **options: Any) -> None:
+        self.command, self.log, self.options = [str(part) for part in command], log, options
+
+    def start(self) -> None:
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(self.command, stderr=log, **self.options)
+
+    def stop(self) -> int:
+        self.process.terminate()
+        return self.process.wait(20)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def said(self, words: str) -> int:
+        return self.log.read_text().count(words)
+
+    def megabytes(self, field: str = "VmRSS") -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.kill()
+
+
+class Broker(Process):
+    port: int
+
+    def start(self) -> None:
+        super().start()
+        until(lambda: is_listening(self.port) or self.process.poll() is not None)
+        if self.process.poll() is not None:
+            raise RuntimeError(self.log.read_text())
+
+
+class Mosquitto(Broker):
+    """With its small default queues and no persistence, unless `settings` say otherwise."""
+
+    def __init__(self, folder: Path, settings: str = "allow_anonymous true") -> None:
+        self.port, config = free_port(), folder / "mosquitto.conf"
+        config.write_text(f"user {getpass.getuser()}\nlistener {self.port} {HOST}\n{settings}\n")
+        super().__init__([need("mosquitto"), "-c", config], folder / "mosquitto.log", cwd=folder)
+
+
+class Amqtt(Broker):
+    """Speaks MQTT 3.1.1 only."""
+
+    def __init__(self, folder: Path) -> None:
+        self.port = free_port()
+        command = [sys.executable, "-m", "edge_monitor.demo.broker", self.port]
+        super().__init__(command, folder / "amqtt.log")
+
+
+class Daemon(Process):
+    """`top`, `broker` and `each` are more lines for those parts of its configuration."""
+
+    def __init__(
+        self,
+        folder: Path,
+        port: int,
+        assets: Mapping[str, object],
+        top: str = "",
+        broker: str = "",
+        each: str = "",
+        env: Mapping[str, str] = {},
+    ) -> None:
+        folder.mkdir(exist_ok=True)
+        self.config, self.state = folder / "monitor.toml", folder / "state"
+        self.config.write_text(
+            f'name = "test"\nstate_dir = "state"\n{top}\n[broker]\nport = {port}\n{broker}\n'
+            + "".join(f'[assets.{a}]\nmodel = "{model}"\n{each}\n' for a, model in assets.items())
+        )
+        command = [sys.executable, "-m", "edge_monitor", "run", "--config", self.config]
+        super().__init__(command, folder / "daemon.log", env={**os.environ, **env})
+
+    def reload(self) -> None:
+        before = self.said("reloaded")
+        self.process.send_signal(signal.SIGHUP)
+        until(lambda: self.said("reloaded") > before)
+
+
+class Client:
+    """Hears all that the daemon publishes, and publishes as sensors do."""
+
+    def __init__(self, port: int, prepare: Callable[[paho.Client], object] = id) -> None:
+        self._numbers = itertools.count()
+        subscribed: list[object] = []
+        self.paho = paho.Client(CallbackAPIVersion.VERSION2, secrets.token_hex(8), False)
+        self._by_topic: dict[str, list[tuple[int, Any]]] = {}
+        self.paho.reconnect_delay_set(0.1, 0.1)  # type: ignore[arg-type]
+        self.paho.on_connect = lambda client, *_: client.subscribe("edge-monitor/#", 1)
+        self.paho.on_subscribe = lambda *_: subscribed.append(True)
+        self.paho.on_message = self._hear
+        prepare(self.paho)
+        self.paho.connect(HOST, port)
+        self.paho.loop_start()
+        until(lambda: subscribed)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.paho.disconnect()
+        self.paho.loop_stop()
+
+    def on(self, topic: str) -> list[Any]:
+        pattern, known = f"edge-monitor/{topic}", self._by_topic.copy()
+        heard = [m for name in known if paho.topic_matches_sub(pattern, name) for m in known[name]]
+        return [json.loads(payload) for _, payload in sorted(heard)]
+
+    def expect(self, topic: str, count: int) -> list[Any]:
+        until(lambda: len(self.on(topic)) >= count)
+        return self.on(topic)
+
+    @property
+    def status(self) -> Any:
+        return [{"status": None, "problems": []}, *self.on("_daemon/test")][-1]
+
+    def await_status(self, status: str) -> None:
+        until(lambda: self.status["status"] == status)
+
+    def await_problem(self, words: str) -> None:
+        until(lambda: any(words in problem for problem in self.status["problems"]))
+
+    def publish(self, topic: str, payload: bytes | str, retain: bool = False) -> None:
+        self.paho.publish(topic, payload, qos=1, retain=retain).wait_for_publish(10)
+
+    def send(self, asset: str, messages: Iterable[tuple[float, str, bytes]]) -> None:
+        for _, sensor, payload in messages:
+            self.publish(f"sensors/{asset}/{sensor}", payload)
+
+    def command(self, asset: str, retain: bool = False, **fields: object) -> None:
+        self.publish(f"edge-monitor/{asset}/command", json.dumps(fields), retain)
+
+    def _hear(self, client: paho.Client, data: object, message: paho.MQTTMessage) -> None:
+        self._by_topic.setdefault(message.topic, []).append((next(self._numbers), message.payload))
