@@ -5,7 +5,7 @@ from line import Line
 from press import cycles
 
 from edge_monitor.mqtt.outbox import MOST_WAITING, Outbox
-from edge_monitor.mqtt.topics import Letter
+from edge_monitor.topics import Letter
 
 VALVE, PUMP = (f"edge-monitor/a/alerts/{name}" for name in ("valve", "pump"))
 

@@ -17,10 +17,10 @@ import numpy as np
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
+from edge_monitor import topics
 from edge_monitor.demo.broker import local_broker
 from edge_monitor.demo.child import child
 from edge_monitor.machine import load_machine
-from edge_monitor.mqtt import topics
 from edge_monitor.recordings.uci import read_recording, write_recording
 
 COMMAND = [sys.executable, "-m", "edge_monitor"]

@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from functools import cache
 
+from edge_monitor import topics
 from edge_monitor.cli import arguments
 from edge_monitor.config import load_config
 from edge_monitor.machine import MARK
-from edge_monitor.mqtt import topics
 from edge_monitor.mqtt.access import check_access
 
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from edge_monitor import topics
 from edge_monitor.alerts.life import Now
 from edge_monitor.config import Asset, Config
 from edge_monitor.daemon.diagnostician import Diagnostician
 from edge_monitor.daemon.intake import Intake
 from edge_monitor.daemon.work import Work
 from edge_monitor.inference.model import Model
-from edge_monitor.mqtt import topics
 from edge_monitor.mqtt.link import Received
-from edge_monitor.mqtt.topics import Letter
 from edge_monitor.store.journal import Journal
 from edge_monitor.store.state import Store
+from edge_monitor.topics import Letter
 
 ASSET = "a"
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import msgspec
 import structlog
 
+from edge_monitor import topics
 from edge_monitor.alerts.asset import Alerts
 from edge_monitor.alerts.life import Declined, Now
 from edge_monitor.config import Asset
@@ -14,10 +15,9 @@ from edge_monitor.daemon.work import Silence, Work
 from edge_monitor.health import assess_health, is_news, silent_health
 from edge_monitor.inference.model import Judgement, Model
 from edge_monitor.messages import Alert, Command, Health, Message, Reply, format_time
-from edge_monitor.mqtt import topics
-from edge_monitor.mqtt.topics import Letter
 from edge_monitor.store.journal import Bookmark
 from edge_monitor.store.state import Progress, Store
+from edge_monitor.topics import Letter
 from edge_monitor.windows.aligner import Window
 
 log = structlog.get_logger()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from edge_monitor import topics
 from edge_monitor.bundle import Bundle
 from edge_monitor.config import Asset
 from edge_monitor.daemon import flood
@@ -11,7 +12,6 @@ from edge_monitor.daemon.work import Item, Work
 from edge_monitor.errors import suggest
 from edge_monitor.machine import MARK
 from edge_monitor.messages import Pong
-from edge_monitor.mqtt import topics
 from edge_monitor.mqtt.link import Incoming
 from edge_monitor.payloads import (
     Malformed,

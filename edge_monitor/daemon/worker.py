@@ -9,7 +9,7 @@ from typing import NoReturn, ParamSpec, TypeVar
 from edge_monitor.alerts.life import Now
 from edge_monitor.daemon.diagnostician import Diagnostician
 from edge_monitor.daemon.work import Work
-from edge_monitor.mqtt.topics import Letter
+from edge_monitor.topics import Letter
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -18,6 +18,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from rich.console import Console
 from rich.text import Text
 
+from edge_monitor import topics
 from edge_monitor.config import Broker
 from edge_monitor.demo.broker import find_program, local_broker
 from edge_monitor.demo.child import child
@@ -25,7 +26,6 @@ from edge_monitor.demo.story import STORIES
 from edge_monitor.errors import Failure
 from edge_monitor.machine import load_machine
 from edge_monitor.messages import Alert
-from edge_monitor.mqtt import topics
 from edge_monitor.mqtt.feeder import feeding
 from edge_monitor.recordings.traffic import cycle_messages
 

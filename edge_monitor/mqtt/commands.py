@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import msgspec
 
+from edge_monitor import topics
 from edge_monitor.config import Broker
 from edge_monitor.errors import Failure, UserError
 from edge_monitor.messages import Command, Ping, Pong, Reply
-from edge_monitor.mqtt import topics
 from edge_monitor.mqtt.connection import visit
 from edge_monitor.mqtt.link import Hello, Incoming
 

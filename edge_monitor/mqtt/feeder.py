@@ -13,10 +13,10 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 
 import msgspec
 
+from edge_monitor import topics
 from edge_monitor.config import Broker
 from edge_monitor.errors import Failure, UserError
 from edge_monitor.messages import Diagnosis, Ping, Pong
-from edge_monitor.mqtt import topics
 from edge_monitor.mqtt.connection import visit
 from edge_monitor.mqtt.link import Hello, Incoming, Link
 

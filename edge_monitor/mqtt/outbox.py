@@ -6,8 +6,8 @@ from itertools import islice
 
 import structlog
 
-from edge_monitor.mqtt import topics
-from edge_monitor.mqtt.topics import Letter
+from edge_monitor import topics
+from edge_monitor.topics import Letter
 
 log = structlog.get_logger()
 

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import msgspec
 
+from edge_monitor import topics
 from edge_monitor.alerts.agreement import Sighting
 from edge_monitor.config import Config
 from edge_monitor.messages import Alert, Health, Message
-from edge_monitor.mqtt import topics
-from edge_monitor.mqtt.topics import Letter
 from edge_monitor.store.folder import claim
 from edge_monitor.store.history import STATE_FILE
 from edge_monitor.store.journal import Bookmark
 from edge_monitor.store.ledger import Ledger, Rows
+from edge_monitor.topics import Letter
 from edge_monitor.windows.place import Place
 
 LASTING = ("alert", "unsent", "request", "timeline", "daemon")  # the kinds of row that go to flash

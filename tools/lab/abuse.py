@@ -12,9 +12,9 @@ from pathlib import Path
 
 import mqtt5
 
+from edge_monitor import topics
 from edge_monitor.config import Broker
 from edge_monitor.demo.broker import HOST
-from edge_monitor.mqtt import topics
 from edge_monitor.mqtt.feeder import feeding
 from lab.crashes import running, settled, undisturbed
 from lab.plant import START, UNITS, Outcome, Publication, expect, interleave, play, traffic

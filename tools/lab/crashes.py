@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from edge_monitor import topics
 from edge_monitor.messages import Ping
-from edge_monitor.mqtt import topics
 from edge_monitor.store.history import read_history
 from lab.parts import Client, Daemon, Mosquitto, until
 from lab.plant import MODELS, START, UNITS, Outcome, Publication, expect, interleave, play, traffic

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+from edge_monitor import topics
 from edge_monitor.config import Broker
-from edge_monitor.mqtt import topics
 from edge_monitor.mqtt.feeder import feeding
 from edge_monitor.recordings.traffic import cycle_messages
 from edge_monitor.simulation import PLANTS
