@@ -8,9 +8,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field, structs
 
+from edge_monitor import topics
 from edge_monitor.builtin import locate
 from edge_monitor.errors import UserError, suggest
-from edge_monitor.machine import Machine, Windowing
+from edge_monitor.machine import MARK, Machine, Windowing
+from edge_monitor.payloads.settings import Format, Mapping, Tag, check_filter, presets
 from edge_monitor.tomlfile import PositiveSeconds, Seconds, Table, check_name, read_toml
 
 Device = Literal["auto", "cpu", "cuda"]
@@ -73,13 +75,62 @@ class Http(Table, frozen=True):
 
 
 class Asset(Table, frozen=True):
-    model: Text
+    model: str = ""
+    machine: str = ""  # in place of a model, to record only
+    record: Literal["alerts", "all", "nothing"] | None = None
+    topics: list[str] = field(default_factory=list)
+    format: Format = "native"
+    mapping: Mapping = Mapping()
+    tags: dict[str, str | Tag] = field(default_factory=dict)
+    prefix: str = ""
+    hold: Seconds | None = None
     lateness: Annotated[float, Meta(ge=0, le=600)] = 3
     timeout: PositiveSeconds = 10
     data_timeout: PositiveSeconds = 120
     hop: PositiveSeconds | None = None
     raise_after: Seconds | None = None
     clear_after: Seconds | None = None
+
+    def __post_init__(self) -> None:
+        if self.model and self.machine:
+            raise ValueError("a model holds its machine's description; leave out `machine`")
+        if self.format == "sparkplug" and not self.topics:
+            raise ValueError('Sparkplug needs topics = ["spBv1.0/GROUP/+/NODE/DEVICE"]')
+        if self.mapping != Mapping() and self.format in (
+            "native",
+            "float32",
+            "number",
+            "sparkplug",
+        ):
+            raise ValueError(f'the format {self.format} takes no mapping; set format = "json"')
+        for topic in self.topics:
+            check_filter(topic, self.format)
+
+    @property
+    def hold_seconds(self) -> float:
+        if self.hold is None and self.format == "json" and not self.mapping.time:
+            return presets()["number"].hold  # stamped on arrival too
+        return presets()[self.format].hold if self.hold is None else self.hold
+
+    @property
+    def recorded(self) -> str:
+        return self.record or ("all" if self.machine else "alerts")
+
+    @property
+    def is_plain(self) -> bool:
+        """It reads the default topics and payload, and takes the values as they are."""
+        return self.format == "native" and not (self.topics or self.tags or self.prefix)
+
+    def filters(self, asset: str) -> list[str]:
+        return [t.replace("{asset}", asset) for t in self.topics] or [topics.sensor(asset, "+")]
+
+    def check_tags(self, machine: Machine) -> None:
+        for tag, target in self.tags.items():
+            if (sensor := Tag.of(target).sensor) not in (known := [*machine.sensors, MARK]):
+                raise UserError(
+                    f"the tag {tag!r} is mapped to {sensor!r}, which {machine.name} does not "
+                    f"have; {suggest(sensor, known)}"
+                )
 
     def windowing(self, machine: Machine) -> Windowing:
         if self.hop and not machine.window.hop:
@@ -129,10 +180,12 @@ def load_config(path: Path, needs_assets: bool = True) -> Config:
     if Path(runtime) == Path(state):
         raise UserError(f"{path}: runtime_dir and state_dir are both {state}; leave one out")
     secrets = {key: _secret(folder, getattr(config.broker, key)) for key in SECRETS}
-    assets = {
-        asset: structs.replace(settings, model=str(locate(settings.model, ".bundle", folder)))
-        for asset, settings in config.assets.items()
-    }
+    assets = {}
+    for asset, settings in config.assets.items():
+        key, suffix = ("machine", ".toml") if settings.machine else ("model", ".bundle")
+        if not (written := getattr(settings, key)):
+            raise UserError(f"{path}: assets.{asset} needs a `model`, or a `machine` to record")
+        assets[asset] = structs.replace(settings, **{key: str(locate(written, suffix, folder))})
     return structs.replace(
         config,
         name=name,

@@ -63,6 +63,10 @@ def _check(data: Any, shape: inspect.Type, where: str) -> None:
     elif isinstance(shape, inspect.ListType) and isinstance(data, list):
         for value in data:
             _check(value, shape.item_type, where)
+    elif isinstance(shape, inspect.UnionType):
+        for member in shape.types:
+            if isinstance(member, inspect.StructType | inspect.LiteralType):
+                _check(data, member, where)
     elif isinstance(shape, inspect.LiteralType) and data not in shape.values:
         choices = suggest(str(data), map(str, shape.values))
         raise ValueError(f"`{where[:-1]}` cannot be {data!r}; {choices}")

@@ -12,11 +12,11 @@ class Letter(NamedTuple):
 
     @property
     def is_alert(self) -> bool:
-        return self.topic.count("/") == 3
+        return self.topic.startswith("edge-monitor/") and self.topic.count("/") == 3
 
     @property
     def retained(self) -> bool:
-        return self.is_alert or self.topic.endswith("/health")
+        return self.is_alert or self.topic == health(asset_of(self.topic))
 
 
 def asset_of(topic: str) -> str:
@@ -25,6 +25,11 @@ def asset_of(topic: str) -> str:
 
 def sensor(asset: str, name: str) -> str:
     return f"sensors/{asset}/{name}"
+
+
+def replayed(asset: str, name: str) -> str:
+    """For an asset whose own topics carry another format."""
+    return f"edge-monitor/{asset}/replay/{name}"
 
 
 def diagnosis(asset: str) -> str:

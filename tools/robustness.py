@@ -93,7 +93,7 @@ def stream(model: Model, cycles: Recording, plant: Plant, seed: int) -> Doubles:
                 block = streams[sensor][int(second * hz) : int((second + BLOCK) * hz)]
                 t = 1e9 + (clock + second) * drift + plant.flow_skew * sensor.startswith("FS")
                 if np.isfinite(block).any():
-                    aligner.add(number, t, hz, block.astype(np.float32))
+                    aligner.add(number, t, hz, block.astype(np.float32).tobytes())
         clock += seconds
     aligner.flush()
 

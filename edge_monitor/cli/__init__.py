@@ -28,6 +28,7 @@ from edge_monitor.errors import Failure, UserError
 COMMANDS = [demo, run, check, ack, shelve, unshelve, history]
 COMMANDS += [replay, diagnose, train, evaluate, simulate]
 EXTRAS = {"safetensors": "train", "sklearn": "train", "matplotlib": "train", "amqtt": "demo"}
+EXTRAS["pyarrow"] = "tables"
 
 
 class Parser(argparse.ArgumentParser):

@@ -11,7 +11,7 @@ from edge_monitor import topics
 from edge_monitor.alerts.asset import Alerts
 from edge_monitor.alerts.life import Declined, Now
 from edge_monitor.config import Asset
-from edge_monitor.daemon.work import Silence, Work
+from edge_monitor.daemon.work import Rebirth, Silence, Work
 from edge_monitor.health import assess_health, is_news, silent_health
 from edge_monitor.inference.model import Judgement, Model
 from edge_monitor.messages import Alert, Command, Health, Message, Reply, format_time
@@ -22,7 +22,7 @@ from edge_monitor.windows.aligner import Window
 
 log = structlog.get_logger()
 
-Outgoing = Iterator[tuple[str, Message]]
+Outgoing = Iterator[tuple[str, Message | bytes]]
 
 
 class Diagnostician:
@@ -56,7 +56,7 @@ class Diagnostician:
             if isinstance(item, Window):
                 batches[self._models[asset]].append(item)
         judgements = {model: iter(_judge(model, batch)) for model, batch in batches.items()}
-        outgoing: list[tuple[str, Message]] = []
+        outgoing: list[tuple[str, Message | bytes]] = []
         for asset, item in work:
             alerts, model = self._alerts[asset], self._models[asset]
             if isinstance(item, Window):
@@ -68,6 +68,11 @@ class Diagnostician:
                 outgoing += self._report(health, alerts.on_health(health))
             elif isinstance(item, Command):
                 outgoing += self._on_command(asset, item, now)
+            elif isinstance(item, Rebirth):
+                from edge_monitor.payloads.sparkplug import rebirth_request
+
+                log.info("asking for a rebirth", topic=item.topic)
+                outgoing.append((item.topic, rebirth_request(now.wall)))
             else:
                 outgoing.append((topics.pong(asset), item))
         return self._commit(outgoing)
@@ -93,7 +98,7 @@ class Diagnostician:
             self._store.commit()
         return adopted
 
-    def _commit(self, outgoing: Iterable[tuple[str, Message]]) -> list[Letter]:
+    def _commit(self, outgoing: Iterable[tuple[str, Message | bytes]]) -> list[Letter]:
         letters = [self._store.post(topic, message) for topic, message in outgoing]
         self._store.commit()
         return letters

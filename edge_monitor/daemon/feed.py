@@ -4,14 +4,14 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-import numpy as np
-
 from edge_monitor.bundle import Bundle
 from edge_monitor.config import Asset
 from edge_monitor.daemon.work import Item, Silence
 from edge_monitor.machine import MARK
-from edge_monitor.payloads import decode_command
-from edge_monitor.store.journal import Bookmark, Entry
+from edge_monitor.messages import Command
+from edge_monitor.payloads.requests import decode_request
+from edge_monitor.payloads.source import LOST, Entry
+from edge_monitor.store.journal import Bookmark
 from edge_monitor.windows.aligner import Aligner
 
 COMMAND = ""  # in place of a sensor's name, in the journal
@@ -42,16 +42,18 @@ class Feed:
         _, name, t, hz, data = entry
         self.unmarked = True
         if (sensor := self.numbers.get(name)) is not None:
-            self.aligner.add(sensor, t, hz, np.frombuffer(data, np.float32))
+            self.aligner.add(sensor, t, hz, data)
         elif name == MARK:
             self.aligner.mark(t)
         elif name == COMMAND:
-            self._pass_on(decode_command(data))
+            self._pass_on(decode_request(data, Command))
+        elif name == LOST:
+            self.aligner.interrupt()
 
     def has_taken(self, entry: Entry) -> bool:
         _, name, t, _, data = entry
         sensor = self.numbers.get(name)
-        return sensor is not None and self.aligner.knows(sensor, t, np.frombuffer(data, np.float32))
+        return sensor is not None and self.aligner.knows(sensor, t, data)
 
     def catch_up(self) -> None:
         """The bookmark has been reached: from here on, all is new."""

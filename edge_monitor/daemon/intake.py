@@ -1,6 +1,8 @@
 """Takes messages into their assets' feeds and the journal, and collects the work that comes out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from edge_monitor import topics
 from edge_monitor.bundle import Bundle
@@ -8,38 +10,43 @@ from edge_monitor.config import Asset
 from edge_monitor.daemon import flood
 from edge_monitor.daemon.drops import Drops
 from edge_monitor.daemon.feed import COMMAND, Feed
-from edge_monitor.daemon.work import Item, Work
-from edge_monitor.errors import suggest
-from edge_monitor.machine import MARK
-from edge_monitor.messages import Pong
+from edge_monitor.daemon.work import Item, Rebirth, Work
+from edge_monitor.messages import Command, Ping, Pong
 from edge_monitor.mqtt.link import Incoming
-from edge_monitor.payloads import (
-    Malformed,
-    decode_command,
-    decode_mark,
-    decode_ping,
-    decode_samples,
-)
-from edge_monitor.store.journal import Bookmark, Entry
+from edge_monitor.payloads.limits import Malformed
+from edge_monitor.payloads.requests import decode_request
+from edge_monitor.payloads.router import Router
+from edge_monitor.payloads.source import Entry, Source
+from edge_monitor.store.journal import Bookmark
 
+REBIRTH_PAUSES = (30, 600)  # seconds; doubling while a node keeps needing to be asked
 MOST_AT_ONCE = 64  # items of work, after which a long read is interrupted to hand them over
 
 Assets = Mapping[str, tuple[Bundle, Asset]]
 
 
 class Intake:
-    def __init__(self, keep: Callable[[int, list[Entry]], None] = lambda *_: None) -> None:
-        """`keep` is given each entry, with its position, before any work that follows from it."""
+    def __init__(
+        self, keep: Callable[[int, list[Entry]], None] = lambda *_: None, epoch: float = 0.0
+    ) -> None:
+        """`keep` is given each entry, with its position, before any work that follows from it.
+
+        `epoch` turns the steady clock into the time of day, for samples that bring none.
+        """
         self.drops, self.gate = Drops(), flood.Floodgate()
         self.feeds: dict[str, Feed] = {}
         self._keep, self.position = keep, 0
         self._work: Work = []
         self._due: set[str] = set()  # for a bookmark
+        self._router: Router[tuple[Feed, Source | None]] = Router()
+        self._sources: dict[str, list[Source]] = {}
+        self._asked: dict[str, tuple[float, float]] = {}  # for a rebirth: when, and the pause
+        self._now = 0.0
+        self._epoch = epoch
 
     @property
     def filters(self) -> list[str]:
-        kinds = (lambda asset: topics.sensor(asset, "+"), topics.ping, topics.command)
-        return [topic(asset) for asset in self.feeds for topic in kinds]
+        return self._router.filters
 
     def watch(
         self,
@@ -60,13 +67,14 @@ class Intake:
                 feed.behind = place or bookmarks.get(asset)
             feeds[asset] = feed
         self.feeds = feeds
+        self._route(rebuilt)
         self.position = max([self.position, *(b.position for b in bookmarks.values())])
         for first, entries in journal if rebuilt else ():
             for position, entry in enumerate(entries, first):
                 if feed := rebuilt.get(entry[0]):
                     if feed.behind and position >= feed.behind.position:
                         feed.catch_up()
-                    self._take(feed, entry)
+                    feed.take(entry)
             self.position = max(self.position, first + len(entries))
             yield self._collect(first + len(entries))
         for feed in rebuilt.values():
@@ -74,23 +82,31 @@ class Intake:
 
     def receive(self, batch: Sequence[Incoming], now: float) -> Iterator[Work]:
         entries: list[Entry] = []
-        spent, closed = self.gate.spent, self.gate.closed
+        spent, closed, find = self.gate.spent, self.gate.closed, self._router.find
+        self._now, arrival = now, now + self._epoch
         for message in batch:
-            topic = message.topic
-            feed = self.feeds.get(topics.asset_of(topic)) if "/" in topic else None
-            if not feed:
-                continue  # queued under a subscription that has since been given up
-            spent[feed.asset] += 1 + len(message.payload) // flood.BYTES_PER_MESSAGE
-            try:
-                if feed.asset in closed and topic != topics.command(feed.asset):
-                    self.drops.add(topic, "flood")
-                elif entry := self._decode(feed, message, now):
-                    if message.duplicate and feed.has_taken(entry):
-                        self.drops.add(topic, "duplicate")
-                    elif self._take(feed, entry):
-                        entries.append(entry)
-            except Malformed as error:
-                self.drops.add(topic, "malformed", str(error))
+            topic, payload = message.topic, message.payload
+            for feed, source in find(topic):
+                spent[feed.asset] += 1 + len(payload) // flood.BYTES_PER_MESSAGE
+                try:
+                    if not source:
+                        read = self._read_request(feed, message)
+                    elif feed.asset in closed:
+                        self.drops.add(topic, "flood")
+                        continue
+                    elif read := source.read(topic, payload, arrival):
+                        feed.heard = now
+                    for entry in read:
+                        if message.duplicate and feed.has_taken(entry):
+                            self.drops.add(topic, "duplicate")
+                        else:
+                            feed.take(entry)
+                            entries.append(entry)
+                except Malformed as error:
+                    self.drops.add(topic, "malformed", str(error))
+                except Exception as error:
+                    # A crash would only bring this message back, and leave every asset unwatched.
+                    self.drops.add(topic, "bug", repr(error))
             if len(self._work) >= MOST_AT_ONCE:
                 yield self._hand_over(entries)
                 entries = []
@@ -108,40 +124,43 @@ class Intake:
         needed = min(feed.oldest_needed(self.position) for feed in self.feeds.values())
         return self._collect(self.position), needed
 
-    def _decode(self, feed: Feed, message: Incoming, now: float) -> Entry | None:
-        asset, topic, payload = feed.asset, message.topic, message.payload
-        leaf = topic.rpartition("/")[2]
-        if topic == topics.command(asset):
-            if message.retain:
-                self.drops.add(topic, "retained")
-                return None
-            decode_command(payload)
-            return asset, COMMAND, 0.0, 0.0, payload
-        if topic == topics.ping(asset):
-            receiving = now - feed.heard < feed.aligner.longest_block + 0.5
-            self._work.append((asset, Pong(decode_ping(payload), receiving)))
-            self.gate.paced.add(asset)
-        elif leaf in feed.numbers:
-            t, hz, block = decode_samples(payload, feed.bundle.manifest.machine.sensors[leaf].hz)
-            feed.heard = now
-            return asset, leaf, t, hz, block.tobytes()
-        elif leaf == MARK:
-            return asset, MARK, decode_mark(payload), 0.0, b""
-        elif (topic, "unknown sensor") in self.drops.counts:
-            self.drops.counts[topic, "unknown sensor"] += 1  # said once: it may be meant for others
-        else:
-            cause = f"the model has no such sensor; {suggest(leaf[:50], feed.numbers)}"
-            self.drops.add(topic, "unknown sensor", cause)
-        return None
+    def _route(self, rebuilt: Container[str]) -> None:
+        self._router, before, self._sources = Router(), self._sources, {}
+        for asset, feed in self.feeds.items():
+            self._sources[asset] = self._open(feed) if asset in rebuilt else before[asset]
+            for source in self._sources[asset]:
+                self._router.add(source.filters, (feed, source))
+            self._router.add([topics.ping(asset), topics.command(asset)], (feed, None))
 
-    def _take(self, feed: Feed, entry: Entry) -> bool:
-        try:
-            feed.take(entry)
-        except Exception as error:
-            # A crash would only bring the same message back, and leave every asset unwatched.
-            self.drops.add(topics.sensor(feed.asset, entry[1]), "bug", repr(error))
-            return False
-        return True
+    def _open(self, feed: Feed) -> list[Source]:
+        asset, machine = feed.asset, feed.bundle.manifest.machine
+        every = [feed.settings]
+        if not feed.settings.is_plain:
+            every.append(Asset(topics=[topics.replayed(asset, "+")]))
+        want_birth = partial(self._want_birth, asset)
+        return [Source(asset, machine, settings, self.drops.add, want_birth) for settings in every]
+
+    def _read_request(self, feed: Feed, message: Incoming) -> list[Entry]:
+        if message.topic == topics.ping(feed.asset):
+            receiving = self._now - feed.heard < feed.aligner.longest_block + 0.5
+            request = decode_request(message.payload, Ping).request
+            self._work.append((feed.asset, Pong(request, receiving)))
+            self.gate.paced.add(feed.asset)
+        elif message.retain:
+            self.drops.add(message.topic, "retained")
+        else:
+            decode_request(message.payload, Command)
+            return [(feed.asset, COMMAND, 0.0, 0.0, message.payload)]
+        return []
+
+    def _want_birth(self, asset: str, topic: str) -> None:
+        """Sparingly, since a birth goes to every consumer in the plant."""
+        shortest, longest = REBIRTH_PAUSES
+        asked, pause = self._asked.get(topic, (-math.inf, 0.0))
+        if self._now >= asked + pause:
+            again = self._now < asked + 2 * pause
+            self._asked[topic] = (self._now, min(2 * pause, longest) if again else shortest)
+            self._work.append((asset, Rebirth(topic)))
 
     def _queue(self, asset: str, item: Item) -> None:
         self._work.append((asset, item))

@@ -35,7 +35,8 @@ class Pipeline:
         self._journal = Journal(Path(config.runtime_dir), config.share_of_disk("journal"))
         if not store.resumes:
             self._journal.clear()
-        self._intake, self._diagnostician = Intake(self._journal.append), Diagnostician(store)
+        self._intake = Intake(self._journal.append, time.time() - time.monotonic())
+        self._diagnostician = Diagnostician(store)
         self._diagnostician.watch(models, config.assets, now())
         self._outbox = Outbox(store.unsent(), store.retained())
         self._outbox.keep_only(models)

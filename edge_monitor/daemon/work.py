@@ -1,5 +1,7 @@
 """What intake hands to the diagnostician."""
 
+from typing import NamedTuple
+
 from edge_monitor.messages import Command, Pong
 from edge_monitor.store.journal import Bookmark
 from edge_monitor.windows.aligner import Window
@@ -9,6 +11,12 @@ class Silence:
     """No usable sample has come for the asset's `data_timeout`."""
 
 
+class Rebirth(NamedTuple):
+    """A Sparkplug node is to be asked for its births."""
+
+    topic: str
+
+
 # A pong queues behind the windows, so that it is published after their diagnoses.
-Item = Window | Silence | Command | Pong | Bookmark
+Item = Window | Silence | Command | Pong | Rebirth | Bookmark
 Work = list[tuple[str, Item]]  # by asset

@@ -18,7 +18,7 @@ def diagnose_recording(
         t = start + cycle * recording.seconds
         aligner.mark(t)
         for number, sensor in enumerate(aligner.sensors):
-            aligner.add(number, t, recording.hz(sensor), recording.streams[sensor][cycle])
+            aligner.add(number, t, recording.hz(sensor), recording.streams[sensor][cycle].tobytes())
         if last := cycle == len(recording) - 1:
             aligner.flush()
         if last or len(due) >= BATCH:

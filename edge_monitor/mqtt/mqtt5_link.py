@@ -16,7 +16,7 @@ from edge_monitor.mqtt.packets import READ_BYTES, PacketReader
 
 ANSWER_SECONDS = 5
 PING_SECONDS = 1
-RECEIVE_MAX = 65_000  # the codec would leave out 65,535, and Mosquitto would then assume 20
+RECEIVE_MAX = 32_000  # messages in flight; if it is left out, Mosquitto assumes 20
 QOS = mqtt5.QoS.AT_LEAST_ONCE
 Code = mqtt5.ConnAckReasonCode
 

@@ -4,7 +4,7 @@ import asyncio
 
 import mqtt5
 
-from edge_monitor.limits import MOST_BYTES
+from edge_monitor.payloads.limits import MOST_BYTES
 
 READ_BYTES = 1 << 18
 LONGEST_PACKET = MOST_BYTES + (1 << 18)  # leaves room for any topic and properties

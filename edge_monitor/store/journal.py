@@ -15,10 +15,8 @@ from zlib import crc32
 import msgspec
 
 from edge_monitor.fault import Fault
+from edge_monitor.payloads.source import Entry
 from edge_monitor.windows.place import Place
-
-# The asset, the sensor or what stands in for one, the time, the rate, and float32 samples.
-Entry = tuple[str, str, float, float, bytes]
 
 SUFFIX = ".journal-1"
 HEADER = struct.Struct("<II")

@@ -119,10 +119,12 @@ class Store:
     def adopt(self, alert: Alert) -> None:
         self._put("alert", f"{alert.asset}/{alert.component}", alert)
 
-    def post(self, topic: str, message: Message) -> Letter:
+    def post(self, topic: str, message: Message | bytes) -> Letter:
         """Take on the duty to publish it."""
         self._number += 1
-        letter = Letter(self._number, topic, message.encode())
+        letter = Letter(
+            self._number, topic, message if isinstance(message, bytes) else message.encode()
+        )
         self._put(*_row_of(letter), msgspec.Raw(letter.payload))
         if isinstance(message, Alert):
             self.adopt(message)

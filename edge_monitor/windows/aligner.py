@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Floats
 from edge_monitor.bundle import Bundle
 from edge_monitor.config import Asset
 from edge_monitor.windows.lock import CycleLock
@@ -50,12 +49,13 @@ class Aligner:
         self._emit = emit
         self._drop: Callable[[int, str], None] = lambda i, why: drop(self.sensors[i], why)
         seconds = self.windowing.seconds
-        self._rings = [
-            Ring(manifest.machine.sensors[i.sensor].hz, i.points / seconds, seconds + REACH)
-            for i in manifest.inputs
+        self._hold = hold = settings.hold_seconds
+        rates = [
+            (manifest.machine.sensors[i.sensor].hz, i.points / seconds) for i in manifest.inputs
         ]
+        self._rings = [Ring(*both, self._keep_from, hold, self._data_end) for both in rates]
         self._block_seconds = [0.0] * len(self._rings)  # of each sensor's latest message
-        self._timeline = Timeline(len(self._rings), seconds, self._lateness, self._drop)
+        self._timeline = Timeline(len(self._rings), seconds, self._lateness, hold, self._drop)
         self._timelines = 0
         self._margin = 0.0 if self.windowing.hop else MARGIN * seconds
         self._template = load_template(bundle)
@@ -83,7 +83,7 @@ class Aligner:
     @property
     def needs(self) -> tuple[int, float]:
         """The same for the oldest sample that a later window or search could use."""
-        return self._timelines, self._span.start - self._lateness - 15 * self._margin - 1
+        return self._timelines, self._needed_from() - min(self._hold, 600)
 
     @property
     def place(self) -> Place:
@@ -101,19 +101,19 @@ class Aligner:
                 self._lock.restore(place)
             self._open_next()
 
-    def knows(self, sensor: int, t: float, block: Floats) -> bool:
+    def knows(self, sensor: int, t: float, block: bytes) -> bool:
         return self._timeline.knows(sensor, t, block)
 
-    def add(self, sensor: int, t: float, hz: float, block: Floats) -> None:
+    def add(self, sensor: int, t: float, hz: float, block: bytes) -> None:
         ring, span = self._rings[sensor], self._span
-        seconds = len(block) / hz
+        seconds = len(block) / 4 / hz
         if not self._timeline.admit(sensor, t, t + seconds, block):
             if jump := self._timeline.hold(sensor, t, hz, block):
                 self._follow(jump)
             return
         if self._missed and t < self._missed.get(sensor, t) and t >= ring.end - 0.5 / hz:
             self._drop(sensor, "late")
-        ring.place(t, hz, block, span.start - self._lateness - 3 / ring.least_hz)
+        ring.place(t, hz, block, t + seconds)
         self._block_seconds[sensor] = seconds if seconds < LONGEST_WAIT else LONGEST_WAIT
         if self._lock and t + seconds >= self._lock.due:
             self._lock.search(self._frontier())
@@ -140,22 +140,38 @@ class Aligner:
 
     def flush(self) -> None:
         """No more samples will come: close the windows that have begun."""
-        # Not the newest end of all, which could be a stray's.
-        ends = sorted(self._rings[i].end for i in self._timeline.awake)
-        ends = [end for end in ends if end > -math.inf]
-        if not ends:
+        if (end := self._data_end()) == -math.inf:
             return
         if self._lock:
-            self._lock.finish(ends[len(ends) // 2])
+            self._lock.finish(end)
             self._replan()
-        while self._schedule.is_owed(self._span, ends[len(ends) // 2]):
+        while self._schedule.is_owed(self._span, end):
             self._close()
+
+    def interrupt(self) -> None:
+        """Messages have been lost, so no value may be held beyond this moment."""
+        for ring in self._rings:
+            if self._hold and ring.end > -math.inf:
+                t = max(ring.end, self.clock)
+                ring.place(t, ring.hz, np.float32("nan").tobytes(), t + 1 / ring.hz)
 
     def _begin_timeline(self) -> None:
         self._schedule = make_schedule(self.windowing)
         self._lock = self._template and CycleLock(
             self._template, self.windowing.seconds, self._rings, self._schedule
         )
+
+    def _keep_from(self) -> float:
+        return min(self._needed_from(), self.clock - self.windowing.seconds - REACH)
+
+    def _needed_from(self) -> float:
+        # The lock may yet find a cycle that begins well before the last one ends.
+        return self._span.start - self._lateness - 15 * self._margin - 1
+
+    def _data_end(self) -> float:
+        """Not the newest end of all, which could be a stray's."""
+        ends = [end for i in self._timeline.awake if (end := self._rings[i].end) > -math.inf]
+        return self._timeline.most(ends) if ends else -math.inf
 
     def _take_mark(self, t: float, behind: bool) -> None:
         if self._lock:
@@ -245,8 +261,10 @@ def warm_up(bundle: Bundle) -> Window:
     aligner = Aligner(bundle, Asset("warm-up"), windows.append, lambda *_: None)
     aligner.mark(0.0)
     for sensor, each in enumerate(bundle.manifest.inputs):
-        zeros = np.frombuffer(bytes(4 * each.points), np.float32)  # read-only, as in service
-        aligner.add(sensor, 0.0, each.points / aligner.windowing.seconds, zeros)
+        for _ in range(2):  # the second is merged
+            aligner.add(
+                sensor, 0.0, each.points / aligner.windowing.seconds, bytes(4 * each.points)
+            )
     aligner.flush()
     best_start(np.zeros((3, 2)), 1, 1.0, np.zeros(1, np.int64), np.zeros(1))
     return windows[0]

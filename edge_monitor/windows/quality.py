@@ -40,6 +40,7 @@ class Problem(NamedTuple):
 
 NO_DATA = Problem("missing", "no data")
 FROZEN = Problem("stuck", "stuck at one value")
+OVERLAPPING = "wrong rate, its blocks overlap; give their `hz`, or finer timestamps"
 Problems = dict[int, Problem]  # by input
 
 
@@ -91,7 +92,7 @@ def check_sensors(
         amount = f"{lacking / each.points * seconds:.3g} s of {seconds:g} s missing"
         share = max(lacking / MOST_MISSING, seen.longest_gap[at] / LONGEST_GAP) / each.points
         if overlapping[at]:
-            problem = Problem("wrong_rate", "wrong rate, its blocks overlap; give their `hz`")
+            problem = Problem("wrong_rate", OVERLAPPING)
         elif lacking == each.points or (lacking > 1 and share > 1):
             problem = _lack(windows[row][i].samples(), seconds, amount)
         elif beyond[at]:

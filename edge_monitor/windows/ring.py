@@ -1,21 +1,24 @@
-"""One sensor's recent samples, in a preallocated ring that is sorted by time.
+"""One sensor's recent samples, as blocks in the order of time.
 
 Samples keep their own timestamps until a window is cut, so neither the order of arrival nor the
-way they were split into messages can change it.
+way they were split into messages can change it. A block that comes in order is only appended.
 """
 
 import math
+import struct
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from edge_monitor.arrays import Doubles, Floats
 from edge_monitor.kernel import kernel
-from edge_monitor.machine import MAX_HZ
+from edge_monitor.windows.grid import fill_grid, find_grid, hold_on_grid
 
 SAME_INSTANT = 2e-5  # seconds: above the rounding error of epoch times, below 1 / MAX_HZ
-MOST_SAMPLES = 1 << 20
-PROBES = 32  # samples that a window's rate and phase are estimated from
+MOST_BYTES = 1 << 24
+# A block's time, its rate, and the number of samples in all blocks up to its end.
+HEAD = struct.Struct("3d")
 
 
 class Stream(NamedTuple):
@@ -33,177 +36,197 @@ class Stream(NamedTuple):
 
 
 class Ring:
-    def __init__(self, hz: float, least_hz: float, seconds: float) -> None:
-        """Room for `seconds` at the native `hz`. No stream is cut slower than `least_hz`."""
+    def __init__(
+        self,
+        hz: float,
+        least_hz: float,
+        keep_from: Callable[[], float],
+        hold: float = 0.0,
+        heard_until: Callable[[], float] = lambda: math.inf,
+    ) -> None:
+        """No stream is cut slower than `least_hz`.
+
+        With `hold`, a value stands that long, but not beyond what was heard of the other sensors.
+        """
         self.hz = hz  # follows what the messages declare
         self.least_hz = least_hz
-        self.end = -math.inf  # the time up to which samples have come
         self.overwritten = 0  # samples replaced by different ones; the reader resets it
-        self._count = 0  # ever placed; sample i lies at i modulo the capacity
-        self._allocate(math.ceil(hz * seconds))
+        self._keep_from, self._hold, self._heard_until = keep_from, float(hold), heard_until
+        self.clear()
 
-    def place(self, t: float, hz: float, block: Floats, keep_from: float) -> None:
-        """Add a block. The ring grows rather than overwrite a sample later than `keep_from`."""
-        if self._count + len(block) > self._room_until:
-            self._make_room(len(block), keep_from)
-        self._count, changed = _merge(self._times, self._values, self._count, t, hz, block)
-        self.overwritten += changed
+    def clear(self) -> None:
+        self.end = -math.inf  # the time up to which samples have come
+        self._heads, self._values = bytearray(), bytearray()
+        self._count, self._last, self._prune_at = 0, -math.inf, 0
+
+    def place(self, t: float, hz: float, block: bytes, end: float) -> None:
+        """`block` holds float32 samples, and lasts until `end`."""
+        if t > self._last + SAME_INSTANT:
+            self._count += len(block) >> 2
+            self._heads += HEAD.pack(t, hz, self._count)
+            self._values += block
+        else:
+            self._insert(t, hz, block)
         self.hz = hz
-        if (end := t + len(block) / hz) > self.end:
+        if end > self.end:
             self.end = end
+        if (last := end - 1 / hz) > self._last:
+            self._last = last
+        if self._count > self._prune_at:
+            self._prune()
 
     def cut(self, start: float, seconds: float, margin: float = 0.0) -> tuple[Stream, bool]:
         """A window with `margin` seconds around it, and whether all of the window itself came."""
-        padded, extra, complete = _cut(
-            self._times, self._values, self._count, start, seconds, margin, self.hz, self.least_hz
-        )
+        window = (*self._arrays(), start, seconds, margin, self.hz, self.least_hz)
+        if self._hold:
+            padded, extra = _cut_held(*window, self._hold, self._heard_until())
+            return Stream(padded, extra), self.end > start + seconds - 0.5 / self.hz
+        padded, extra, complete = _cut(*window)
         return Stream(padded, extra), complete
 
     def nearest_tick(self, start: float, seconds: float) -> float:
         """The instant nearest to `start` at which the sensor samples, its jitter evened out."""
-        _, phase = _grid(self._times, self._count, start, seconds, self.hz, self.least_hz)
-        return start + phase
+        steady = bool(self._hold)
+        return start + _phase(*self._arrays(), start, seconds, self.hz, self.least_hz, steady)
 
-    def clear(self) -> None:
-        self._count, self._room_until, self.end = 0, len(self._times), -math.inf
+    def _arrays(self) -> tuple[Doubles, Floats]:
+        return np.frombuffer(self._heads), np.frombuffer(self._values, np.float32)
 
-    def _allocate(self, samples: int) -> None:
-        self._room_until = capacity = min(1 << samples.bit_length(), MOST_SAMPLES)
-        self._times: Doubles = np.empty(capacity, np.float64)
-        self._values = np.empty(capacity, np.float32)
+    def _insert(self, t: float, hz: float, block: bytes) -> None:
+        samples = np.frombuffer(block, np.float32).copy()
+        blocks, kept, heads, values, changed = _merge(*self._arrays(), t, hz, samples)
+        self._heads[blocks * HEAD.size :] = heads.tobytes()
+        self._values[4 * kept :] = values.tobytes()
+        self._count = int(heads[-1])
+        self.overwritten += changed
 
-    def _make_room(self, coming: int, keep_from: float) -> None:
-        first = _search(self._times, self._count, keep_from)
-        self._room_until = first + len(self._times)
-        if self._count + coming > self._room_until and len(self._times) < MOST_SAMPLES:
-            kept = np.arange(first, self._count) % len(self._times)
-            times, values = self._times[kept], self._values[kept]
-            self._allocate(len(kept) + coming)
-            self._count = len(kept)
-            self._times[: len(kept)], self._values[: len(kept)] = times, values
+    def _prune(self) -> None:
+        excess = (len(self._heads) + len(self._values) - MOST_BYTES) / MOST_BYTES
+        blocks, samples = _needless(*self._arrays(), self._keep_from(), excess)
+        del self._heads[: blocks * HEAD.size], self._values[: 4 * samples]
+        self._prune_at = self._count + len(self._values) // 16 + 64
 
 
 @kernel
-def _search(times: Doubles, count: int, t: float) -> int:
-    """The number of the first sample at or after `t`."""
-    mask = len(times) - 1
-    low, high = max(0, count - len(times)), count
-    if count == 0 or times[(count - 1) & mask] < t:
-        return count
+def _first_of(heads: Doubles, values: Floats, block: int) -> int:
+    """Where in `values` a block begins."""
+    return int(heads[3 * block - 1] - heads[-1]) + len(values) if block else 0
+
+
+@kernel
+def _find(heads: Doubles, values: Floats, t: float) -> tuple[int, int]:
+    """The last block to start before `t`, and the first sample at or after `t`."""
+    low, high = 0, len(heads) // 3
     while low < high:
         middle = (low + high) // 2
-        if times[middle & mask] < t:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+        low, high = (middle + 1, high) if heads[3 * middle] < t else (low, middle)
+    if low == 0:
+        return 0, 0
+    first, stop = _first_of(heads, values, low - 1), _first_of(heads, values, low)
+    earlier = min((t - heads[3 * low - 3]) * heads[3 * low - 2], stop - first)
+    return low - 1, first + math.ceil(earlier)
+
+
+@kernel
+def _between(heads: Doubles, values: Floats, start: float, stop: float) -> tuple[Doubles, Floats]:
+    """The times and values of those samples, and of one more on either side."""
+    block, first = _find(heads, values, start)
+    first, last = max(first - 1, 0), min(_find(heads, values, stop)[1] + 1, len(values))
+    times, at = np.empty(last - first), first
+    while at < last:
+        begins, ends = _first_of(heads, values, block), _first_of(heads, values, block + 1)
+        t, step = heads[3 * block], 1 / heads[3 * block + 1]
+        for i in range(at, min(ends, last)):
+            times[i - first] = t + (i - begins) * step
+        at, block = ends, block + 1
+    return times, values[first:last]
 
 
 @kernel
 def _merge(
-    times: Doubles, values: Floats, count: int, t: float, hz: float, block: Floats
-) -> tuple[int, int]:
-    """Merge a block into its place. Of two samples at one time, the later to come wins.
+    heads: Doubles, values: Floats, t: float, hz: float, block: Floats
+) -> tuple[int, int, Doubles, Floats, int]:
+    """Of two samples at one time, the later to come wins.
 
-    Returns the new count, and how many samples changed their value.
+    Returns how many blocks and samples stay as they are, the heads and values that follow them,
+    and how many samples changed their value.
     """
-    mask = len(times) - 1
-    at = _search(times, count, t - SAME_INSTANT)
-    later = np.empty((count - at, 2))
-    for j in range(len(later)):
-        later[j, 0], later[j, 1] = times[(at + j) & mask], values[(at + j) & mask]
-    i = j = changed = 0
+    blocks, kept = _find(heads, values, t - SAME_INSTANT)
+    times, later = _between(heads, values, t - SAME_INSTANT, np.inf)
+    new_heads = np.empty(3 * (len(block) + len(later) + 1))
+    merged = np.empty(len(block) + len(later), np.float32)
+    count, rows = heads[-1] - len(values) + kept, int(kept > 0)
+    new_heads[0], new_heads[1], new_heads[2] = heads[3 * blocks], heads[3 * blocks + 1], count
+    i, j, at, changed, run_t, run = 0, int(kept > 0), 0, 0, -np.inf, 0
     while i < len(block) or j < len(later):
         when = t + i / hz if i < len(block) else np.inf
-        if j < len(later) and later[j, 0] < when - SAME_INSTANT:
-            times[at & mask], values[at & mask] = later[j, 0], later[j, 1]
+        if j < len(later) and times[j] < when - SAME_INSTANT:
+            when, merged[at] = times[j], later[j]
             j += 1
         else:
-            times[at & mask], values[at & mask] = when, block[i]
+            merged[at] = block[i]
             i += 1
-            if j < len(later) and later[j, 0] <= when + SAME_INSTANT:
-                changed += abs(later[j, 1] - values[at & mask]) > 0
+            if j < len(later) and times[j] <= when + SAME_INSTANT:
+                changed += abs(later[j] - merged[at]) > 0
                 j += 1
-        at += 1
-    return at, changed
+        if abs(when - run_t - run / hz) > 1e-6:
+            new_heads[3 * rows], new_heads[3 * rows + 1] = when, hz
+            rows, run_t, run = rows + 1, when, 0
+        at, run = at + 1, run + 1
+        new_heads[3 * rows - 1] = count + at
+    return blocks, kept, new_heads[: 3 * rows], merged[:at], changed
 
 
 @kernel
-def _grid(
-    times: Doubles, count: int, start: float, seconds: float, declared_hz: float, least_hz: float
-) -> tuple[int, float]:
-    """How many slots a window needs, and by how many seconds the samples lie off them."""
-    mask = len(times) - 1
-    first, stop = _search(times, count, start), _search(times, count, start + seconds)
-    apart = min(max(1, (stop - first) // 5), 16)  # spacing over several samples evens out jitter
-    probes = range(first, stop - apart, max(1, (stop - first) // PROBES))
-    # Single samples need not declare their rate, so their spacing has the last word.
-    spacings = np.empty(len(probes))
-    for n, i in enumerate(probes):
-        spacing = (times[(i + apart) & mask] - times[i & mask]) / apart
-        while n and spacings[n - 1] > spacing:  # sorted by hand: np.median compiles for seconds
-            spacings[n] = spacings[n - 1]
-            n -= 1
-        spacings[n] = spacing
-    hz = 1 / spacings[len(probes) // 2] if len(probes) else declared_hz
-    if 0.75 < hz / declared_hz < 1.33:
-        hz = declared_hz
-    else:
-        hz = least_hz if hz < 1.33 * least_hz else min(round(10 * hz) / 10, MAX_HZ)
-    slots = max(1, round(seconds * max(hz, least_hz)))
-
-    sine = cosine = 0.0
-    for i in probes:
-        angle = 2 * math.pi * (times[i & mask] - start) * slots / seconds
-        sine, cosine = sine + math.sin(angle), cosine + math.cos(angle)
-    return slots, math.atan2(sine, cosine) / (2 * math.pi) * seconds / slots
+def _needless(heads: Doubles, values: Floats, before: float, excess: float) -> tuple[int, int]:
+    """How many blocks and samples can go. The last one before that time stays, to be held."""
+    blocks = _find(heads, values, before)[0]
+    if excess > 0:
+        blocks = max(blocks, len(heads) // 9)
+    return blocks, _first_of(heads, values, blocks)
 
 
 @kernel
 def _cut(
-    times: Doubles,
+    heads: Doubles,
     values: Floats,
-    count: int,
     start: float,
     seconds: float,
     margin: float,
-    declared_hz: float,
-    least_hz: float,
+    hz: float,
+    least: float,
 ) -> tuple[Floats, int, bool]:
-    slots, phase = _grid(times, count, start, seconds, declared_hz, least_hz)
-    step = seconds / slots
-    extra = round(margin / step)
-    stream, arrived, skipped = _fill(times, values, count, start, step, slots, extra)
-    if arrived < slots:
-        # A sensor that ticks half-way between the slots jitters into both: shift them to it.
-        shifted, more, others = _fill(times, values, count, start + phase, step, slots, extra)
-        if more > arrived:
-            stream, arrived, skipped = shifted, more, others
-    return stream, extra, arrived + skipped == slots
+    reach = margin + 2 / least
+    times, samples = _between(heads, values, start - reach, start + seconds + reach)
+    return fill_grid(times, samples, start, seconds, margin, hz, least)
 
 
 @kernel
-def _fill(
-    times: Doubles, values: Floats, count: int, start: float, step: float, slots: int, extra: int
-) -> tuple[Floats, int, int]:
-    """Put each sample in the nearest slot. A null takes one too.
+def _cut_held(
+    heads: Doubles,
+    values: Floats,
+    start: float,
+    seconds: float,
+    margin: float,
+    hz: float,
+    least: float,
+    hold: float,
+    until: float,
+) -> tuple[Floats, int]:
+    reach = margin + 2 / least
+    times, samples = _between(heads, values, start - reach, start + seconds + reach)
+    return hold_on_grid(times, samples, start, seconds, margin, max(hz, least), hold, until)
 
-    Also returns how many of the window's slots were taken, and how many more were only skipped.
-    """
-    mask, origin = len(times) - 1, start - extra * step
-    stream = np.full(slots + 2 * extra, np.nan, np.float32)
-    arrived, skipped, previous = 0, 0, -1
-    for i in range(_search(times, count, origin - step / 2), count):
-        slot = int((times[i & mask] - origin) / step + 0.5)
-        # A slow clock skips a slot now and then, although no sample is lost.
-        hopped = 1 < slot == previous + 2 <= len(stream)
-        if hopped and times[i & mask] - times[(i - 1) & mask] < 1.25 * step:
-            stream[slot - 1] = values[i & mask]
-            skipped += extra < slot <= extra + slots
-        if slot >= len(stream):
-            break
-        if slot > previous:
-            stream[slot] = values[i & mask]
-            arrived += extra <= slot < extra + slots
-        previous = slot
-    return stream, arrived, skipped
+
+@kernel
+def _phase(
+    heads: Doubles,
+    values: Floats,
+    start: float,
+    seconds: float,
+    hz: float,
+    least: float,
+    steady: bool,
+) -> float:
+    times, _ = _between(heads, values, start, start + seconds)
+    return find_grid(times, start, seconds, hz, least, steady)[1]

@@ -8,14 +8,11 @@ import math
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
-from zlib import crc32
 
 import numpy as np
 
-from edge_monitor.arrays import Floats
-
 REACH = 10.0  # seconds that a sensor may skip without the others' agreement
-MEMORY = 1 << 16  # messages known again when redelivered: as many as MQTT can have in flight
+MEMORY = 1 << 15  # messages known again when redelivered: more than can be in flight
 MOST_HELD = 1 << 16  # messages, each counted once more for every 64 samples
 
 
@@ -23,17 +20,17 @@ class Held(NamedTuple):
     sensor: int
     t: float
     hz: float
-    block: Floats
+    block: bytes
     clock: float  # when it came
     repeat: bool
 
     @property
     def end(self) -> float:
-        return self.t + len(self.block) / self.hz
+        return self.t + len(self.block) / 4 / self.hz
 
     @property
     def weight(self) -> int:
-        return 1 + len(self.block) // 64
+        return 1 + len(self.block) // 256
 
 
 class Jump(NamedTuple):
@@ -44,37 +41,44 @@ class Jump(NamedTuple):
 
 class Timeline:
     def __init__(
-        self, sensors: int, window: float, lateness: float, drop: Callable[[int, str], None]
+        self,
+        sensors: int,
+        window: float,
+        lateness: float,
+        hold: float,
+        drop: Callable[[int, str], None],
     ) -> None:
+        """With `hold`, sensors send only changes, so most may have nothing to say for that long."""
+        self._sparse, self._reach = bool(hold), max(REACH, min(hold, 600))
         self.clock = -math.inf  # most sensors have sent a message that starts at or after this
         self._window, self._lateness, self._drop = window, lateness, drop
         self._reached = [-math.inf] * sensors  # the start of each sensor's newest message
         self._ends = [-math.inf] * sensors
         self.awake = set(range(sensors))  # the sensors that the clock goes by
         self.origins: list[float] = []  # where this timeline began, and where it last resumed
-        self._seen = np.zeros(MEMORY, np.uint32).data
+        self._seen = np.zeros(MEMORY, np.int64).data
         self._seen_count = 0
         self._held: deque[Held] = deque()
         self._held_weight = 0
         self._votes: dict[int, float] = {}
         self._alone: tuple[float, float] | None = None  # the span voted for since anything fitted
 
-    def admit(self, sensor: int, t: float, end: float, block: Floats) -> bool:
+    def admit(self, sensor: int, t: float, end: float, block: bytes) -> bool:
         """Take a message into the timeline, if it fits."""
         clock, reached, ends = self.clock, self._reached[sensor], self._ends
         if t < clock - self._lateness:
             if t < reached - self._lateness or end < clock - self._lateness - self._window:
                 return False
-        elif t > ends[sensor] + REACH and t > clock + REACH:
+        elif t > ends[sensor] + self._reach and t > clock + self._reach:
             return False
-        self._seen[self._seen_count % MEMORY] = _fingerprint(sensor, t, block)
+        self._seen[self._seen_count % MEMORY] = hash((sensor, t, block))
         self._seen_count += 1
         if end > ends[sensor]:
             ends[sensor] = end
         if t >= reached + 0.25:  # the median costs too much to take for every sample
             self._reached[sensor] = t
             self.awake.add(sensor)
-            self.clock = max(clock, _most([self._reached[i] for i in self.awake]))
+            self.clock = max(clock, self.most([self._reached[i] for i in self.awake]))
         if self._held:
             self._votes.pop(sensor, None)
             self._alone = None
@@ -82,21 +86,25 @@ class Timeline:
                 self._give_up_oldest()
         return True
 
-    def knows(self, sensor: int, t: float, block: Floats) -> bool:
-        return bool((np.asarray(self._seen) == _fingerprint(sensor, t, block)).any())
+    def most(self, times: list[float]) -> float:
+        """The time that enough of the sensors have reached."""
+        return sorted(times)[-self._quorum(len(times))]
+
+    def knows(self, sensor: int, t: float, block: bytes) -> bool:
+        return bool((np.asarray(self._seen) == hash((sensor, t, block))).any())
 
     def settle(self, clock: float) -> Jump | None:
         """The clock is known to be here. Returns the held messages that then belong."""
         if abs(clock - self.clock) <= self._lateness + REACH:
             return None
-        return self._follow(Held(0, clock, 1.0, np.empty(0, np.float32), clock, False))
+        return self._follow(Held(0, clock, 1.0, b"", clock, False))
 
     def follow_survivors(self) -> None:
         """When the clock has stalled: if some sensors went on without the rest, go by those."""
         limit = self.clock + self._lateness + 1
         self.awake = {i for i in self.awake if self._reached[i] > limit} or self.awake
 
-    def hold(self, sensor: int, t: float, hz: float, block: Floats) -> Jump | None:
+    def hold(self, sensor: int, t: float, hz: float, block: bytes) -> Jump | None:
         """Keep a message that did not fit. Returns the jump, if it cast the deciding vote."""
         repeat = self.knows(sensor, t, block)
         message = Held(sensor, t, hz, block, self.clock, repeat)
@@ -113,9 +121,12 @@ class Timeline:
         self._alone = (since, t)
         agreeing = sum(abs(vote - t) <= near for vote in self._votes.values())
         # A few sensors are enough when they go on and on while the rest say nothing.
-        if 2 * agreeing > len(self._reached) or t - since > self._window + REACH:
+        if agreeing >= self._quorum(len(self._reached)) or t - since > self._window + REACH:
             return self._follow(message)
         return None
+
+    def _quorum(self, sensors: int) -> int:
+        return 1 + (sensors > 2) if self._sparse else 1 + sensors // 2
 
     def _starts_over(self, t: float) -> bool:
         """The same messages again from the very first one on are a second replay.
@@ -123,7 +134,8 @@ class Timeline:
         After a pause it takes two windows, since one may well be sent again by a gateway.
         """
         return any(
-            abs(t - origin) <= self._lateness and _most(self._ends) > origin + n * self._window - 1
+            abs(t - origin) <= self._lateness
+            and self.most(self._ends) > origin + n * self._window - 1
             for n, origin in enumerate(self.origins, 1)
         )
 
@@ -165,15 +177,6 @@ class Timeline:
     def _give_up(self, message: Held) -> None:
         late = 0 < message.clock - message.t < 3600
         self._drop(message.sensor, "duplicate" if message.repeat else "late" if late else "stray")
-
-
-def _most(times: list[float]) -> float:
-    """The time that more than half of the sensors have reached."""
-    return sorted(times)[(len(times) - 1) // 2]
-
-
-def _fingerprint(sensor: int, t: float, block: Floats) -> int:
-    return crc32(block, hash((sensor, t)) & 0xFFFFFFFF)  # type: ignore[arg-type]
 
 
 def _time(message: Held) -> float:

@@ -1,0 +1,159 @@
+"""Any JSON, read by a mapping. It works a column at a time, which is far quicker than by rows."""
+
+import string
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from edge_monitor.payloads.limits import PER_SECOND, Malformed, check_time
+from edge_monitor.payloads.native import as_number
+from edge_monitor.payloads.rows import Row, read_json
+from edge_monitor.payloads.settings import Mapping, Paths
+
+Column = list[Any]
+_any = msgspec.json.Decoder()
+
+
+class Found:
+    """The rows of a message. `levels` has each row's enclosing objects and, last, the row."""
+
+    def __init__(self, message: object, path: list[str]) -> None:
+        self.levels: list[Column] = [[message]]
+        self.keys: Column | None = None  # where `*` was
+        self.reached = False  # the message has the place for rows, even if that is empty
+        self._open_lists()
+        for step in path:
+            rows, key = self.levels[-1], step.removesuffix("?")
+            if step == "*":
+                tables = [row if type(row) is dict else {} for row in rows]
+                self._spread([table.values() for table in tables])
+                self.keys = [key for table in tables for key in table]
+            else:
+                inner = _pick(rows, [key])
+                if step != key:
+                    inner = [row if i is None else i for row, i in zip(rows, inner, strict=True)]
+                self.reached = inner.count(None) < len(inner)
+                self._spread([() if i is None else i if type(i) is list else (i,) for i in inner])
+
+    def column(self, paths: list[list[str]], inherited: bool = True) -> Column:
+        """Each row's field or, failing that, the nearest enclosing object's."""
+        found: Column = [None] * len(self.levels[-1])
+        for level in reversed(self.levels) if inherited else self.levels[-1:]:
+            for path in paths:
+                if (lacking := found.count(None)) == 0:
+                    return found
+                more = _pick(level, path)
+                if lacking == len(found):
+                    found = more
+                else:
+                    found = [m if f is None else f for f, m in zip(found, more, strict=True)]
+        return found
+
+    def _open_lists(self) -> None:
+        if type(message := self.levels[0][0]) is list:
+            self.levels = [message]
+
+    def _spread(self, children: list[Any]) -> None:
+        if len(children) == 1:
+            self.levels = [level * len(children[0]) for level in self.levels]
+            self.keys = self.keys and self.keys * len(children[0])
+        else:
+            parents = [i for i, each in enumerate(children) for _ in each]
+            self.levels = [[level[i] for i in parents] for level in self.levels]
+            self.keys = self.keys and [self.keys[i] for i in parents]
+        self.levels.append([child for each in children for child in each])
+
+
+class MappedJson:
+    def __init__(self, mapping: Mapping) -> None:
+        self._mapping, self._unit = mapping, mapping.time_unit or "s"
+        self._rows, self._bad_rows = _paths(mapping.rows) or [[]], _paths(mapping.bad_rows)
+        self._value, self._time = _paths(mapping.value), _paths(mapping.time)
+        self._quality = _paths(mapping.quality)
+        self._good = [None, *(mapping.good or [True, "good", "Good", "GOOD"])]
+        name = mapping.name or ("{key}" if "*" in self._rows[0] else "{topic}")
+        self._name = [(text, field) for text, field, _, _ in string.Formatter().parse(name)]
+
+    def __call__(self, topic: str, payload: bytes, arrival: float) -> list[Row]:
+        message = read_json(payload, _any)
+        found = Found(message, self._rows[0])
+        if self._mapping.rows and not found.reached:
+            raise Malformed(f"it has nothing at {self._mapping.rows!r}; is the format right?")
+        values = found.levels[-1]
+        if self._value:
+            inner = found.column(self._value, inherited=False)
+            if None in inner:
+                inner = [i if type(v) is dict else v for i, v in zip(inner, values, strict=True)]
+            values = inner
+        if self._quality:
+            good, pairs = self._good, zip(values, found.column(self._quality), strict=True)
+            values = [value if quality in good else None for value, quality in pairs]
+        rows = self._stamp(found, values, topic, arrival)
+        for path in self._bad_rows:
+            bad = Found(message, path)
+            rows += self._stamp(bad, [None] * len(bad.levels[-1]), topic, arrival)
+        return rows
+
+    def _stamp(self, found: Found, values: Column, topic: str, arrival: float) -> list[Row]:
+        if not values:
+            return []
+        times = self._times(found.column(self._time)) if self._time else [arrival] * len(values)
+        return [*zip(times, self._names(found, topic), values, strict=True)]
+
+    def _names(self, found: Found, topic: str) -> Column:
+        names: Column | None = None
+        for text, field in self._name:
+            if field == "key" and found.keys:
+                parts = found.keys
+            elif field == "topic" or not field:
+                parts = [topic if field else ""] * len(found.levels[-1])
+            else:
+                parts = [*map(str, found.column(_paths(field)))]
+            if names or text:
+                pairs = zip(names or [""] * len(parts), parts, strict=True)
+                parts = [f"{name}{text}{part}" for name, part in pairs]
+            names = parts
+        return names or []
+
+    def _times(self, stamps: Column) -> list[float]:
+        if None in stamps:  # as in a bad field of OPC UA, which then goes by its neighbours
+            if stamps.count(None) == len(stamps):
+                raise Malformed(f"it has no time at {self._mapping.time!r}")
+            other = next(stamp for stamp in stamps if stamp is not None)
+            stamps = [other if stamp is None else stamp for stamp in stamps]
+        per_second = PER_SECOND[self._unit]
+        try:
+            times = [stamp / per_second for stamp in stamps]
+        except (TypeError, OverflowError):
+            times = [_written(str(stamp)[:64], self._unit) for stamp in stamps]
+        else:
+            check_time(stamps[0], self._unit)
+        return times
+
+
+@lru_cache(4096)
+def _written(stamp: str, unit: str) -> float:
+    if ":" not in stamp:
+        check_time(number := as_number(stamp), unit)
+        return number / PER_SECOND[unit]
+    try:
+        moment = datetime.fromisoformat(stamp)
+    except ValueError:
+        raise Malformed(f"{stamp!r} is not a time in ISO 8601") from None
+    if not moment.tzinfo:
+        raise Malformed(f"the time {stamp!r} has no zone; have the gateway write UTC, with a Z")
+    return moment.timestamp()
+
+
+def _paths(paths: Paths | None) -> list[list[str]]:
+    return [
+        path.split(".") for path in ([paths] if isinstance(paths, str) else paths or []) if path
+    ]
+
+
+def _pick(column: Column, path: list[str]) -> Column:
+    for key in path:
+        column = [item.get(key) if type(item) is dict else None for item in column]
+    return column

@@ -1,0 +1,127 @@
+"""Puts samples that have times of their own onto the even slots of a window."""
+
+import math
+
+import numpy as np
+
+from edge_monitor.arrays import Doubles, Floats
+from edge_monitor.kernel import kernel
+from edge_monitor.machine import MAX_HZ
+
+PROBES = 32  # samples that a window's rate and phase are estimated from
+
+
+@kernel
+def find_grid(
+    times: Doubles, start: float, seconds: float, declared_hz: float, least_hz: float, steady: bool
+) -> tuple[int, float]:
+    """How many slots a window needs, and by how many seconds the samples lie off them.
+
+    Single samples need not declare their rate, so unless it is `steady` their spacing decides.
+    """
+    first, stop = _count_before(times, start), _count_before(times, start + seconds)
+    apart = min(max(1, (stop - first) // 5), 16)  # spacing over several samples evens out jitter
+    probes = range(first, stop - apart, max(1, (stop - first) // PROBES))
+    spacings = np.empty(len(probes))
+    for n, i in enumerate(probes):
+        spacing = (times[i + apart] - times[i]) / apart
+        while n and spacings[n - 1] > spacing:  # sorted by hand: np.median compiles for seconds
+            spacings[n] = spacings[n - 1]
+            n -= 1
+        spacings[n] = spacing
+    hz = 1 / spacings[len(probes) // 2] if len(probes) and not steady else declared_hz
+    if 0.75 < hz / declared_hz < 1.33:
+        hz = declared_hz
+    else:
+        hz = least_hz if hz < 1.33 * least_hz else min(round(10 * hz) / 10, MAX_HZ)
+    slots = max(1, round(seconds * max(hz, least_hz)))
+
+    sine = cosine = 0.0
+    for i in probes:
+        angle = 2 * math.pi * ((times[i] - start) * slots / seconds % 1)
+        sine, cosine = sine + math.sin(angle), cosine + math.cos(angle)
+    return slots, math.atan2(sine, cosine) / (2 * math.pi) * seconds / slots
+
+
+@kernel
+def fill_grid(
+    times: Doubles,
+    values: Floats,
+    start: float,
+    seconds: float,
+    margin: float,
+    declared_hz: float,
+    least_hz: float,
+) -> tuple[Floats, int, bool]:
+    """The slots, how many of them are each margin, and whether the window's own were all taken."""
+    slots, phase = find_grid(times, start, seconds, declared_hz, least_hz, False)
+    step = seconds / slots
+    extra = round(margin / step)
+    stream, arrived, skipped = _fill(times, values, start, step, slots, extra)
+    if arrived < slots:
+        # A sensor that ticks half-way between the slots jitters into both: shift them to it.
+        shifted, more, others = _fill(times, values, start + phase, step, slots, extra)
+        if more > arrived:
+            stream, arrived, skipped = shifted, more, others
+    return stream, extra, arrived + skipped == slots
+
+
+@kernel
+def hold_on_grid(
+    times: Doubles,
+    values: Floats,
+    start: float,
+    seconds: float,
+    margin: float,
+    hz: float,
+    hold: float,
+    until: float,
+) -> tuple[Floats, int]:
+    """Each slot takes the latest value, if that is recent enough."""
+    slots = max(1, round(seconds * hz))
+    step = seconds / slots
+    extra, hold = round(margin / step), max(hold, 2 * step)
+    stream, latest = np.full(slots + 2 * extra, np.nan, np.float32), -1
+    for slot in range(len(stream)):
+        t = start + (slot - extra) * step
+        while latest + 1 < len(times) and times[latest + 1] < t + step / 2:
+            latest += 1
+        if latest >= 0 and t - times[latest] <= (hold if t < until else step / 2):
+            stream[slot] = values[latest]
+    return stream, extra
+
+
+@kernel
+def _count_before(times: Doubles, t: float) -> int:
+    low, high = 0, len(times)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if times[middle] < t else (low, middle)
+    return low
+
+
+@kernel
+def _fill(
+    times: Doubles, values: Floats, start: float, step: float, slots: int, extra: int
+) -> tuple[Floats, int, int]:
+    """Put each sample in the nearest slot. A null takes one too.
+
+    Also returns how many of the window's slots were taken, and how many more were only skipped.
+    """
+    origin, rate = start - extra * step, 1 / step
+    stream = np.full(slots + 2 * extra, np.nan, np.float32)
+    arrived, skipped, previous = 0, 0, -1
+    for i in range(_count_before(times, origin - step / 2), len(times)):
+        slot = int(min((times[i] - origin) * rate + 0.5, 1e9))
+        # A slow clock skips a slot now and then, although no sample is lost.
+        hopped = 1 < slot == previous + 2 <= len(stream)
+        if hopped and times[i] - times[i - 1] < 1.25 * step:
+            stream[slot - 1] = values[i]
+            skipped += extra < slot <= extra + slots
+        if slot >= len(stream):
+            break
+        if slot > previous:
+            stream[slot] = values[i]
+            arrived += extra <= slot < extra + slots
+        previous = slot
+    return stream, arrived, skipped
