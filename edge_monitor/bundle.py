@@ -12,14 +12,16 @@ import numpy as np
 
 from edge_monitor.arrays import Arrays
 from edge_monitor.builtin import locate
+from edge_monitor.config import Asset
 from edge_monitor.errors import UserError
-from edge_monitor.machine import Machine
+from edge_monitor.machine import Component, Machine, load_machine
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 SCRIPT = "network.torchscript"
 WEIGHTS = "weights.safetensors"
 LEARNT = "learnt.npz"
+ANOMALY = "anomaly"  # in place of an architecture: there is no network
 
 
 class Input(msgspec.Struct, frozen=True):
@@ -38,6 +40,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     network_per_component: bool = False
     inputs: list[Input]  # fastest first, in the order of the network's input
     simulated: bool
+    # For an anomaly model: the components that recordings are labelled with.
+    labelled: dict[str, Component] | None = None
     training: dict[str, Any]  # a record for people to read; no code depends on it
     sha256: dict[str, str] = {}
 
@@ -51,6 +55,8 @@ class Bundle(NamedTuple):
     @property
     def name(self) -> str:
         """The machine's name and a digest that tells one training from another."""
+        if not self.manifest.architecture:
+            return f"{self.manifest.machine.name}@untrained"
         learnt = b"".join(array.tobytes() for array in self.learnt.values())
         return f"{self.manifest.machine.name}@{_digest(self.weights + learnt)[:8]}"
 
@@ -97,6 +103,21 @@ def read_bundle(name_or_path: str) -> Bundle:
         if _digest(data) != manifest.sha256.get(name):
             raise UserError(f"{path}: {name} does not match its checksum; copy the bundle again")
     return Bundle(manifest, files[SCRIPT], files[WEIGHTS], dict(np.load(io.BytesIO(files[LEARNT]))))
+
+
+def bundle_of(settings: Asset) -> Bundle:
+    """For an asset that is only recorded, one that has the machine and nothing learnt."""
+    if not settings.machine:
+        return read_bundle(settings.model)
+    machine = load_machine(settings.machine)
+    # So few points that any rate will do.
+    seconds, sensors = machine.window.seconds, machine.sensors.items()
+    inputs = [Input(name, max(1, round(seconds * min(s.hz, 1))), 0, 1) for name, s in sensors]
+    machine = msgspec.structs.replace(machine, components={})
+    manifest = Manifest(
+        machine=machine, architecture="", inputs=inputs, simulated=False, training={}
+    )
+    return Bundle(manifest, b"", b"", {})
 
 
 def _digest(data: bytes) -> str:

@@ -124,7 +124,8 @@ class Asset(Table, frozen=True):
     def filters(self, asset: str) -> list[str]:
         return [t.replace("{asset}", asset) for t in self.topics] or [topics.sensor(asset, "+")]
 
-    def check_tags(self, machine: Machine) -> None:
+    def check_against(self, machine: Machine) -> None:
+        self.windowing(machine)
         for tag, target in self.tags.items():
             if (sensor := Tag.of(target).sensor) not in (known := [*machine.sensors, MARK]):
                 raise UserError(

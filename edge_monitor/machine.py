@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, get_args
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from edge_monitor.builtin import locate
 from edge_monitor.tomlfile import PositiveSeconds, Table, check_name, read_toml
@@ -16,9 +16,10 @@ DATA = "data"  # the component that the alert on lost data goes by
 MAX_HZ = 10_000.0
 
 
-class Sensor(Table, frozen=True):
+class Sensor(Table, frozen=True, omit_defaults=True):
     hz: Annotated[float, Meta(gt=0, le=MAX_HZ)]
     unit: str = ""
+    column: str = ""  # its heading or tag in a recording, if that is not its name
 
 
 class Windowing(Table, frozen=True):
@@ -60,7 +61,7 @@ class Machine(Table, frozen=True):
     name: str
     window: Windowing
     sensors: Annotated[dict[str, Sensor], Meta(min_length=1)]
-    components: Annotated[dict[str, Component], Meta(min_length=1)]
+    components: dict[str, Component] = field(default_factory=dict)
     format: Literal[1] = 1
 
     def __post_init__(self) -> None:

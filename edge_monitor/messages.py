@@ -38,6 +38,7 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     severity: Severity | None  # None when the state is unknown
     confidence: float
     evidence: Evidence | None = None  # for a faulty state
+    score: float | None = None  # of an anomaly model: above 1 is an anomaly
 
 
 class Diagnosis(Message, frozen=True):

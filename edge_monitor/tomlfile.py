@@ -1,9 +1,8 @@
 """Reads a TOML file into typed tables, with errors that name the key."""
 
 import re
-import zipfile
-from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable
+from typing import Annotated, Any, Protocol, TypeVar
 
 import msgspec
 import tomli
@@ -30,9 +29,14 @@ def check_name(kind: str, name: str) -> None:
         )
 
 
-def read_toml(path: Path | zipfile.Path, shape: type[T]) -> T:
+class Readable(Protocol):
+    @property
+    def read_bytes(self) -> Callable[[], bytes]: ...
+
+
+def read_toml(path: Readable, shape: type[T]) -> T:
     try:
-        data = tomli.loads(path.read_text(encoding="utf-8-sig"))
+        data = tomli.loads(path.read_bytes().decode("utf-8-sig"))
         _check(data, inspect.type_info(shape), "")
         return msgspec.convert(data, shape)
     except OSError as error:

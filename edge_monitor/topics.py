@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+ROOT = "edge-monitor/"
+
 
 class Letter(NamedTuple):
     """A message on its way out. Numbers rise in the order of sending."""
@@ -12,7 +14,7 @@ class Letter(NamedTuple):
 
     @property
     def is_alert(self) -> bool:
-        return self.topic.startswith("edge-monitor/") and self.topic.count("/") == 3
+        return self.topic.startswith(ROOT) and self.topic.count("/") == 3
 
     @property
     def retained(self) -> bool:

@@ -51,7 +51,7 @@ def press(tmp_path_factory):
     write_recording([make_recording([0, 1, 2] * 40, seed=1)], folder / "training", machine)
     write_recording([make_recording([0, 0, 1, 1, 2, 2, 0, 0], seed=2)], folder / "wear", machine)
     options = ["--machine", str(folder / "press.toml"), "--out", str(folder / "press.bundle")]
-    assert main(["train", str(folder / "training"), *options, "--epochs", "25"]) == 0
+    assert main(["train", str(folder / "training"), *options, "--epochs", "25", "--no-score"]) == 0
     return folder
 
 

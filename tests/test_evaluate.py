@@ -12,6 +12,7 @@ from test_aligner import SLIDING
 from edge_monitor.bundle import read_bundle
 from edge_monitor.evaluation.folds import make_folds
 from edge_monitor.inference.profile import Profile
+from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import cut_examples, measure_inputs
 from edge_monitor.training.learn_profile import RIDGE, learn_profile
 from edge_monitor.training.train import restore_network
@@ -77,7 +78,7 @@ def test_the_papers_recipe_is_a_network_per_component_and_nothing_else(cli, tmp_
 @given(st.lists(st.integers(1, 9), min_size=10, max_size=30), st.integers(0, 999))
 def test_no_run_is_split_between_folds(lengths, seed):
     runs = np.repeat(np.arange(len(lengths)), lengths)
-    for fold in make_folds("runs", 5, seed, runs[:, None] % 3, MACHINE):
+    for fold in make_folds("runs", 5, seed, Recording(20, {"P": runs}, runs[:, None] % 3), MACHINE):
         assert not set(runs[fold.held_out]) & set(runs[~fold.held_out])
 
 

@@ -9,7 +9,7 @@ from line import HEALTHY, Line, alter, simulate, states
 from press import START
 from test_aligner import message, restamp
 
-from edge_monitor.recordings.uci import read_recording
+from edge_monitor.recordings.read import read_recording
 
 LAGGING = ["full_efficiency", "small_lag", "no_leakage", "optimal"]
 

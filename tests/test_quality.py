@@ -8,8 +8,8 @@ from line import HEALTHY, Line, alter, simulate, states
 from press import START
 from test_aligner import message
 
+from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.recordings.uci import read_recording
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import pytest
 from press import MACHINE, make_recording
 
 from edge_monitor.errors import UserError
-from edge_monitor.recordings.uci import read_recording, write_recording
+from edge_monitor.recordings.read import read_recording
+from edge_monitor.recordings.uci import write_recording
 
 CLEAN = make_recording([0, 1, 2])
 

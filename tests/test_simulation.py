@@ -6,8 +6,8 @@ from scipy.integrate import solve_ivp, trapezoid
 
 from edge_monitor.errors import UserError
 from edge_monitor.machine import load_machine
+from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.recordings.uci import read_recording
 from edge_monitor.simulation import PLANTS, Aircraft, Rig
 from edge_monitor.simulation.circuit import BAR, Branch, Circuit, Volume, area
 from edge_monitor.simulation.physics import ATMOSPHERE, ORIFICE, PUMP, Oil, balance

@@ -14,7 +14,7 @@ from test_alerts import play
 
 from edge_monitor.config import Config
 from edge_monitor.errors import UserError
-from edge_monitor.inference.model import Model
+from edge_monitor.inference.classifier import Classifier
 from edge_monitor.mqtt.link import Received
 from edge_monitor.store.history import read_history
 from edge_monitor.store.journal import Journal
@@ -146,8 +146,8 @@ def test_two_daemons_cannot_share_a_folder(tmp_path):
 
 def test_the_cpu_takes_over_from_a_device_that_fails(press, tmp_path):
     # torch's meta device takes a network and a batch, and then has no result to give.
-    model = Model(load(press / "press.bundle").bundle, torch.device("meta"))
+    model = Classifier(load(press / "press.bundle").bundle, torch.device("meta"))
     line = Line(tmp_path, model).send(cycles(1))
     assert line.diagnoses[0].components["seal"].state == "worn"
-    assert model.device.type == "cpu"
+    assert model.device == "cpu"
     assert "the CPU has taken over" in model.gpu_fault.text

@@ -21,7 +21,8 @@ from edge_monitor import topics
 from edge_monitor.demo.broker import local_broker
 from edge_monitor.demo.child import child
 from edge_monitor.machine import load_machine
-from edge_monitor.recordings.uci import read_recording, write_recording
+from edge_monitor.recordings.read import read_recording
+from edge_monitor.recordings.uci import write_recording
 
 COMMAND = [sys.executable, "-m", "edge_monitor"]
 

@@ -20,9 +20,9 @@ from edge_monitor.bundle import read_bundle
 from edge_monitor.columns import format_columns
 from edge_monitor.config import Asset
 from edge_monitor.evaluation.score import NO_STATE, state_numbers
-from edge_monitor.inference.model import Model
+from edge_monitor.inference.classifier import Classifier
+from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.recordings.uci import read_recording
 from edge_monitor.windows.aligner import Aligner, Window
 
 BLOCK = 5  # seconds
@@ -74,7 +74,7 @@ def stretches(
         yield part(cycle, 0, cycles.seconds)
 
 
-def stream(model: Model, cycles: Recording, plant: Plant, seed: int) -> Doubles:
+def stream(model: Classifier, cycles: Recording, plant: Plant, seed: int) -> Doubles:
     """Per cycle: found; right, wrong and unknown states; the bad sensor named; extra verdicts."""
     if plant.sensor:
         damaged = {plant.sensor: plant.damage(cycles.streams[plant.sensor])}
@@ -121,7 +121,7 @@ def main() -> None:
     torch.set_num_threads(1)
     held_out = json.loads((options.evaluation / "evaluation.json").read_text())["held_out"]
     models = [
-        Model(read_bundle(f"{options.evaluation / name}.bundle"), torch.device("cpu"))
+        Classifier(read_bundle(f"{options.evaluation / name}.bundle"), torch.device("cpu"))
         for name in held_out
     ]
     recording = read_recording(options.recording, models[0].manifest.machine)

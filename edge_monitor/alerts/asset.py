@@ -44,6 +44,15 @@ class Alerts:
     def sightings(self) -> dict[str, list[Sighting]]:
         return {name: [*life.agreement.recent] for name, life in self.lives.items()}
 
+    @property
+    def undecided(self) -> bool:
+        """A latest verdict is a faulty state that its alert does not show."""
+        return any(
+            seen.state.severity != "ok" and seen.state.name != (life.latest and life.latest.state)
+            for life in self.lives.values()
+            for seen in [*life.agreement.recent][-1:]
+        )
+
     def resume(
         self, latest: Iterable[Alert], sightings: Mapping[str, list[Sighting]], now: Now
     ) -> list[Alert]:

@@ -15,6 +15,7 @@ from edge_monitor.cli import (
     demo,
     diagnose,
     evaluate,
+    export,
     history,
     replay,
     run,
@@ -26,7 +27,7 @@ from edge_monitor.cli import (
 from edge_monitor.errors import Failure, UserError
 
 COMMANDS = [demo, run, check, ack, shelve, unshelve, history]
-COMMANDS += [replay, diagnose, train, evaluate, simulate]
+COMMANDS += [export, replay, diagnose, train, evaluate, simulate]
 EXTRAS = {"safetensors": "train", "sklearn": "train", "matplotlib": "train", "amqtt": "demo"}
 EXTRAS["pyarrow"] = "tables"
 

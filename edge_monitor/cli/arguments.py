@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from datetime import datetime
@@ -27,19 +28,6 @@ def add_config(parser: ArgumentParser) -> None:
     )
 
 
-def add_recording(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "recording", type=Path, metavar="RECORDING", help="a folder or zip file in the UCI layout"
-    )
-    parser.add_argument(
-        "--cycles",
-        type=cycle_range,
-        default=slice(0, None),
-        metavar="A:B",
-        help="only these cycles, counted from zero, B excluded",
-    )
-
-
 def add_device(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--device", choices=get_args(Device), default="auto", help="default: CUDA if present"
@@ -50,9 +38,9 @@ def add_start(parser: ArgumentParser, default: str) -> None:
     parser.add_argument(
         "--start",
         type=moment,
-        default=default,
         metavar="TIME",
-        help=f"when the first cycle starts, in RFC 3339 or epoch seconds (default: {default})",
+        help="when the first cycle starts, in RFC 3339 or epoch seconds "
+        f"(default: the recording's own time, or else {default})",
     )
 
 
@@ -77,7 +65,7 @@ def add_training(parser: ArgumentParser) -> None:
         "--arch",
         metavar="NAME",
         help="ma-ms1dcnn (default for cycles), cnn-lstm-attention (default for sliding windows), "
-        "1dffcnn or stacked-lstm",
+        "1dffcnn, stacked-lstm, or anomaly (default for a recording with no faults)",
     )
     parser.add_argument(
         "--recipe",
@@ -99,7 +87,7 @@ def add_training(parser: ArgumentParser) -> None:
 
 
 def machine_to_train(options: Namespace) -> Machine:
-    machine = load_machine(options.machine)
+    machine = load_machine(str(options.machine))
     if not options.window:
         return machine
     if not machine.window.hop:
@@ -113,18 +101,10 @@ def check_writable(path: Path) -> None:
         raise UserError(f"cannot write the file {path}; choose a folder that you can write to")
 
 
-def cycle_range(text: str) -> slice:
-    if match := re.fullmatch(r"(\d*):(\d*)", text):
-        first, stop = int(match[1] or 0), int(match[2]) if match[2] else None
-        if stop is None or stop > first:
-            return slice(first, stop)
-    raise ArgumentTypeError(f"{text!r} is not a range such as 0:10, with B above A")
-
-
-def moment(text: str) -> float | None:
-    """Epoch seconds, or None for `now`, which is only known once the first sample is sent."""
+def moment(text: str) -> float:
+    """In epoch seconds."""
     if text == "now":
-        return None
+        return int(time.time())
     try:
         when = datetime.fromisoformat(text.upper()) if "-" in text else None
         epoch = when.timestamp() if when else float(text)

@@ -2,21 +2,36 @@
 
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
-from functools import cache
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
 from edge_monitor import topics
 from edge_monitor.cli import arguments
-from edge_monitor.config import load_config
+from edge_monitor.config import Asset, load_config
 from edge_monitor.machine import MARK
 from edge_monitor.mqtt.access import check_access
+
+if TYPE_CHECKING:
+    from edge_monitor.bundle import Bundle
 
 
 def configure(parser: ArgumentParser) -> None:
     arguments.add_config(parser)
+    parser.add_argument(
+        "--live", action="store_true", help="also compare the broker's traffic with the models"
+    )
+    parser.add_argument(
+        "--seconds",
+        type=arguments.number(0.5, 3600),
+        default=5,
+        metavar="N",
+        help="to listen for (default: 5)",
+    )
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.bundle import read_bundle
+    from edge_monitor.bundle import bundle_of
 
     config = load_config(options.config)
     check_access(config.broker)
@@ -24,30 +39,43 @@ def run(options: Namespace) -> None:
         from edge_monitor.inference.torchscript import choose_device
 
         choose_device(config.device)
-    read = cache(read_bundle)
-    lines = [f"{options.config} is valid: daemon {config.name}, broker {config.broker}"]
+    by_path = {settings.model or settings.machine: settings for settings in config.assets.values()}
+    read = {path: bundle_of(settings) for path, settings in by_path.items()}
+    bundles = {asset: read[s.model or s.machine] for asset, s in config.assets.items()}
     for asset, settings in config.assets.items():
-        bundle = read(settings.model)
-        machine = bundle.manifest.machine
-        window = settings.windowing(machine)
-        origin = "simulation" if bundle.manifest.simulated else "recordings"
-        lines += [
-            "",
-            f"{asset}: {bundle.name} ({bundle.manifest.architecture}, trained on {origin})",
-        ]
-        if window.hop:
-            lines.append(f"  windows of {window.seconds:g} s, one every {window.hop:g} s")
-        else:
-            marks = "optional" if bundle.part("template") else "required"
-            lines.append(
-                f"  cycles of {window.seconds:g} s; {marks} marks: {topics.sensor(asset, MARK)}"
-            )
-        sensors = defaultdict(list)
-        for each in bundle.manifest.inputs:
-            sensors[machine.sensors[each.sensor].hz, each.points / window.seconds].append(
-                each.sensor
-            )
-        for (native, least), names in sorted(sensors.items(), reverse=True):
-            rate = f"{native:g} Hz" + (f" (at least {least:g})" if least != native else "")
-            lines.append(f"  {rate}: {topics.sensor(asset, '{' + ','.join(names) + '}')}")
-    print("\n".join(lines))
+        settings.check_against(bundles[asset].manifest.machine)
+    print(f"{options.config} is valid: daemon {config.name}, broker {config.broker}", flush=True)
+    if options.live:
+        from edge_monitor.survey.listen import check_live
+
+        check_live(config, bundles, options.seconds)
+        return
+    for asset, settings in config.assets.items():
+        print("", *_needs(asset, settings, bundles[asset]), sep="\n")
+
+
+def _needs(asset: str, settings: Asset, bundle: "Bundle") -> Iterator[str]:
+    manifest, window = bundle.manifest, settings.windowing(bundle.manifest.machine)
+    origin = "simulation" if manifest.simulated else "recordings"
+    kind = (
+        f"{manifest.architecture}, trained on {origin}"
+        if manifest.architecture
+        else "only recorded"
+    )
+    yield f"{asset}: {bundle.name} ({kind})"
+    topic = partial(topics.sensor, asset) if settings.is_plain else str
+    if not settings.is_plain:
+        yield f"  {settings.format} on {', '.join(settings.filters(asset))}"
+    if window.hop:
+        yield f"  windows of {window.seconds:g} s, one every {window.hop:g} s"
+    else:
+        marks = "optional" if bundle.part("template") else "required"
+        yield f"  cycles of {window.seconds:g} s; {marks} marks: {topic(MARK)}"
+    sensors = defaultdict(list)
+    for each in manifest.inputs:
+        sensors[manifest.machine.sensors[each.sensor].hz, each.points / window.seconds].append(
+            each.sensor
+        )
+    for (native, least), names in sorted(sensors.items(), reverse=True):
+        rate = f"{native:g} Hz" + (f" (at least {least:g})" if least != native else "")
+        yield f"  {rate}: {topic('{' + ','.join(names) + '}')}"

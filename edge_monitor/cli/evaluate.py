@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from edge_monitor.cli import arguments
+from edge_monitor.cli import arguments, reading
 from edge_monitor.columns import format_columns
 from edge_monitor.errors import UserError
 
 
 def configure(parser: ArgumentParser) -> None:
-    arguments.add_recording(parser)
+    reading.add_recording(parser)
     subject = parser.add_mutually_exclusive_group(required=True)
     subject.add_argument("--machine", help="cross-validate: a built-in machine, or a TOML file")
     subject.add_argument("--model", help="score this bundle, or built-in model, as it is")
@@ -36,8 +36,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.bundle import read_bundle
-    from edge_monitor.recordings.uci import read_recording
+    from edge_monitor.bundle import ANOMALY, read_bundle
 
     if options.ablation and (options.model or options.arch or options.recipe == "paper"):
         raise UserError(
@@ -55,8 +54,15 @@ def run(options: Namespace) -> None:
         raise UserError("--model scores a bundle as it is; leave out the options that train")
     bundle = read_bundle(options.model) if options.model else None
     machine = bundle.manifest.machine if bundle else arguments.machine_to_train(options)
-    recording = read_recording(options.recording, machine).take(options.cycles)
-    labels = recording.require_labels()
+    recording = reading.read(options, bundle.manifest if bundle else machine)
+    if bundle and bundle.manifest.architecture == ANOMALY:
+        from edge_monitor.evaluation.alarms import describe_alarms
+
+        print(describe_alarms(bundle, recording))
+        return
+    if options.arch == ANOMALY or not (bundle or (recording.require_labels() > 0).any()):
+        raise UserError("an anomaly model is not cross-validated; `train` one, and use --model")
+    recording.require_labels()
     try:
         options.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -78,12 +84,12 @@ def run(options: Namespace) -> None:
     else:
         architecture = "ma-ms1dcnn" if options.ablation else options.arch
         plan = Plan.make(machine, architecture, options.epochs, options.recipe == "paper")
-        folds = make_folds(options.split, options.folds, options.seed, labels, machine)
+        folds = make_folds(options.split, options.folds, options.seed, recording, machine)
         epochs = len(ARRANGEMENTS) * plan.recipes[0].epochs if options.ablation else plan.epochs
         with progress_bar("Cross-validating", len(folds) * epochs) as step:
             for fold in folds:
                 study.add_fold(fold, plan, options.ablation, step)
-        what = describe_split(options.split, options.folds, labels)
+        what = describe_split(options.split, options.folds, recording)
         protocol = f"{what} held out {len(folds)} times, from seed {options.seed}"
     scored = [name for name in machine.components if bundle or name != options.split]
     result = study.write(options.recording.name, protocol, scored)

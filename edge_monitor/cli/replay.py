@@ -3,13 +3,13 @@
 import time
 from argparse import ArgumentParser, Namespace
 
-from edge_monitor.cli import arguments
+from edge_monitor.cli import arguments, reading
 from edge_monitor.config import load_config
 from edge_monitor.errors import Failure
 
 
 def configure(parser: ArgumentParser) -> None:
-    arguments.add_recording(parser)
+    reading.add_recording(parser)
     arguments.add_config(parser)
     parser.add_argument("--asset", required=True, metavar="NAME", help="from the configuration")
     arguments.add_speed(parser)
@@ -26,38 +26,36 @@ def run(options: Namespace) -> None:
 
 
 async def _replay(options: Namespace) -> None:
-    from edge_monitor.bundle import read_bundle
+    from edge_monitor.bundle import bundle_of
     from edge_monitor.cli.progress import progress_bar
     from edge_monitor.mqtt.feeder import feeding
     from edge_monitor.recordings.scorecard import Scorecard
     from edge_monitor.recordings.traffic import cycle_messages
-    from edge_monitor.recordings.uci import read_recording
 
     config = load_config(options.config)
     settings = config.asset(options.asset)
-    machine = read_bundle(settings.model).manifest.machine
-    recording = read_recording(options.recording, machine).take(options.cycles)
-    marks = not options.no_marks
+    manifest = bundle_of(settings).manifest
+    machine, recording = manifest.machine, reading.read(options, manifest)
+    marks, scored = not options.no_marks, bool(manifest.architecture) and not options.no_wait
 
     async with feeding(config.broker, options.asset, options.speed, not options.no_wait) as feeder:
-        start = int(time.time()) if options.start is None else options.start
-        scorecard = Scorecard(recording, machine, settings, start, options.cycles.start)
+        feeder.plain = settings.is_plain
+        times = recording.times(options.start, int(time.time()), bool(machine.window.hop))
+        scorecard = Scorecard(recording, machine, settings, times, reading.first_number(options))
         feeder.on_diagnosis = scorecard.add
         try:
             with progress_bar(f"Replaying to {options.asset}", len(recording)) as step:
-                for cycle in range(len(recording)):
-                    t = start + cycle * recording.seconds
-                    await feeder.send(
-                        cycle_messages(recording, cycle, t, machine, marks, options.samples)
-                    )
+                for cycle, t in enumerate(times.tolist()):
+                    messages = cycle_messages(recording, cycle, t, machine, marks, options.samples)
+                    # Pauses stay in the timestamps, and are not waited out.
+                    skipped = t - cycle * recording.seconds
+                    await feeder.send((due - skipped, s, payload) for due, s, payload in messages)
                     step()
             await feeder.finish()
-            if options.no_wait:
-                return
             # A last window that is incomplete closes only when the daemon's timeout runs out.
-            await feeder.wait(lambda: not scorecard.missing, settings.timeout + 5)
+            await feeder.wait(lambda: not (scored and scorecard.missing), settings.timeout + 5)
         finally:
-            if not options.no_wait:
+            if scored:
                 print(scorecard.table())
-    if scorecard.missing:
+    if scored and scorecard.missing:
         raise Failure(f"{scorecard.missing} diagnoses did not come; the daemon's log may say why")

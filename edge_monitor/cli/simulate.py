@@ -45,7 +45,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     import asyncio
 
-    from edge_monitor.bundle import read_bundle
+    from edge_monitor.bundle import bundle_of
     from edge_monitor.cli.progress import progress_bar
     from edge_monitor.mqtt.feeder import feeding
     from edge_monitor.recordings.traffic import cycle_messages
@@ -71,7 +71,7 @@ def run(options: Namespace) -> None:
         print(f"Wrote {options.out}: {total} simulated cycles of {plant.seconds:g} s")
         return
     config = load_config(options.config)
-    expected = read_bundle(config.asset(options.asset).model).manifest.machine
+    expected = bundle_of(settings := config.asset(options.asset)).manifest.machine
     if not expected.sensors.keys() <= machine.sensors.keys():
         raise UserError(
             f"{options.asset} expects the sensors of {expected.name}; "
@@ -81,6 +81,7 @@ def run(options: Namespace) -> None:
     async def stream(step: Callable[[], None]) -> None:
         paced = not options.no_wait
         async with feeding(config.broker, options.asset, options.speed, paced) as feeder:
+            feeder.plain = settings.is_plain
             for start, cycle in zip(itertools.count(int(time.time()), plant.seconds), cycles):
                 await feeder.send(cycle_messages(cycle, 0, start, machine))
                 step()

@@ -1,52 +1,86 @@
-"""Train a model on a labelled recording, and write its bundle."""
+"""Train a model on a recording, write its bundle, and score it on cycles held out."""
 
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from edge_monitor.cli import arguments
+from edge_monitor.cli import arguments, reading
 
 
 def configure(parser: ArgumentParser) -> None:
-    arguments.add_recording(parser)
-    parser.add_argument("--machine", required=True, help="a built-in machine, or a TOML file")
+    reading.add_recording(parser)
+    parser.add_argument(
+        "--machine",
+        help="a built-in machine or a TOML file, which is drafted if it does not exist "
+        "(default: the bundle's name with .toml)",
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="BUNDLE", help="file to write")
     parser.add_argument(
         "--note", default="", help="kept in the bundle, such as credit for the data"
+    )
+    parser.add_argument(
+        "--no-score", action="store_true", help="skip the second training, which the score needs"
     )
     arguments.add_training(parser)
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.bundle import write_bundle
-    from edge_monitor.recordings.uci import read_recording
+    from edge_monitor.bundle import ANOMALY, write_bundle
 
     out: Path = options.out
     arguments.check_writable(out)
+    options.machine = options.machine or str(out.with_suffix(".toml"))
+    _draft_if_absent(options)
     machine = arguments.machine_to_train(options)
-    recording = read_recording(options.recording, machine).take(options.cycles)
+    recording = reading.read(options, machine)
 
     from edge_monitor.cli.progress import progress_bar
+    from edge_monitor.evaluation.held_out import held_out_score
     from edge_monitor.inference.torchscript import choose_device
     from edge_monitor.training.examples import cut_examples
+    from edge_monitor.training.healthy import has_faults, train_on_healthy
     from edge_monitor.training.train import Plan, train, windows_by_state
 
-    plan = Plan.make(machine, options.arch, options.epochs, options.recipe == "paper")
+    if options.arch and options.arch != ANOMALY:
+        recording.require_labels()
+    architecture = options.arch or (None if has_faults(recording) else ANOMALY)
+    plan = Plan.make(machine, architecture, options.epochs, options.recipe == "paper")
     device = choose_device(options.device)
-    examples = cut_examples(recording, machine)
-    for component, counts in windows_by_state(examples, machine).items():
-        if absent := [state for state, count in counts.items() if not count]:
-            print(
-                f"warning: the model will never report {component} as {' or '.join(absent)}: "
-                "the recording has no example",
-                file=sys.stderr,
-            )
-    with progress_bar(f"Training on {device.type}", plan.epochs) as step:
-        bundle = train(examples, plan, options.seed, device, step, options.note)
+    if plan.architecture == ANOMALY:
+        if recording.labels is None:
+            _say("the recording has no labels, so all of it is taken to be healthy")
+        bundle = train_on_healthy(recording, machine, options.seed, options.note)
+    else:
+        examples = cut_examples(recording, machine)
+        for component, counts in windows_by_state(examples, machine).items():
+            if absent := " or ".join(state for state, count in counts.items() if not count):
+                _say(f"the model will never report {component} as {absent}: there is no example")
+        with progress_bar(f"Training on {device.type}", plan.epochs) as step:
+            bundle = train(examples, plan, options.seed, device, step, options.note)
     if not machine.window.hop and not bundle.part("template"):
-        print(
-            "warning: no sensor shows reliably where a cycle starts; this model needs exact marks",
-            file=sys.stderr,
-        )
+        _say("no sensor shows reliably where a cycle starts; this model needs exact marks")
     write_bundle(bundle, out)
-    print(f"Wrote {out}: {bundle.name}, {plan.architecture}, {out.stat().st_size / 1e6:.1f} MB")
+    size = out.stat().st_size / 1e6
+    print(f"Wrote {out}: {bundle.name}, {plan.architecture}, {size:.1f} MB", flush=True)
+    if not options.no_score:
+        with progress_bar("Training again, to score", plan.epochs) as step:
+            score = held_out_score(recording, plan, options.seed, device, step)
+        print(score)
+
+
+def _draft_if_absent(options: Namespace) -> None:
+    path = Path(options.machine)
+    if path.suffix == ".toml" and not path.exists():
+        from edge_monitor.recordings.draft import draft_machine
+
+        arguments.check_writable(path)
+        text = draft_machine(options.recording, path.stem, reading.hints(options))
+        path.write_text(text, "utf-8")
+        print(
+            f"Drafted {path}. Training goes on with it; correct it, and then train again.",
+            flush=True,
+        )
+
+
+def _say(warning: str) -> None:
+    print(f"warning: {warning}", file=sys.stderr)

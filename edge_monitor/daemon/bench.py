@@ -12,6 +12,7 @@ from edge_monitor.daemon.work import Work
 from edge_monitor.inference.model import Model
 from edge_monitor.mqtt.link import Received
 from edge_monitor.store.journal import Journal
+from edge_monitor.store.recorder import Recorder
 from edge_monitor.store.state import Store
 from edge_monitor.topics import Letter
 
@@ -25,7 +26,9 @@ class Bench:
         config = Config({ASSET: settings}, state_dir=str(folder), runtime_dir=str(folder / "run"))
         self.store, self.now = Store(config), Now(0, 0)
         self.journal = Journal(folder / "run", config.share_of_disk("journal"))
-        self.intake, self._diagnostician = Intake(self.journal.append), Diagnostician(self.store)
+        self.intake = Intake(self.journal.append)
+        recorder = Recorder(folder, config.share_of_disk("recordings"))
+        self._diagnostician = Diagnostician(self.store, recorder)
         self.published: list[Letter] = self.store.unsent()
         self.published += self._diagnostician.watch({ASSET: model}, config.assets, self.now)
         assets, bookmarks = {ASSET: (model.bundle, settings)}, self.store.bookmarks([ASSET])

@@ -16,18 +16,22 @@ from edge_monitor.health import assess_health, is_news, silent_health
 from edge_monitor.inference.model import Judgement, Model
 from edge_monitor.messages import Alert, Command, Health, Message, Reply, format_time
 from edge_monitor.store.journal import Bookmark
+from edge_monitor.store.recorder import Recorded, Recorder
 from edge_monitor.store.state import Progress, Store
 from edge_monitor.topics import Letter
 from edge_monitor.windows.aligner import Window
 
 log = structlog.get_logger()
 
+ROOM = 200_000  # bytes of recordings given up each second, until the state can be written
+
 Outgoing = Iterator[tuple[str, Message | bytes]]
 
 
 class Diagnostician:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, recorder: Recorder) -> None:
+        self._store, self._recorder = store, recorder
+        self._settings: Mapping[str, Asset] = {}
         self._models: Mapping[str, Model] = {}
         self._alerts: dict[str, Alerts] = {}
         self._health: dict[str, Health | None] = {}
@@ -40,6 +44,7 @@ class Diagnostician:
         for alert in self._store.alerts():
             latest[alert.asset].append(alert)
         before, self._alerts, self._models, events = self._alerts, {}, models, []
+        self._settings = settings
         for asset, model in models.items():
             progress = self._store.progress(asset)
             self._health[asset] = progress.health if progress else None
@@ -79,6 +84,8 @@ class Diagnostician:
 
     def tick(self, sent: list[Letter], now: Now) -> list[Letter]:
         self._store.strike(sent)
+        if self._store.lacks_room:
+            self._recorder.make_room(ROOM)
         return self._commit(_announce(e for each in self._alerts.values() for e in each.tick(now)))
 
     def adopt(self, retained: Mapping[str, bytes], now: Now) -> list[str]:
@@ -106,13 +113,31 @@ class Diagnostician:
     def _on_window(self, asset: str, window: Window, judgement: Judgement) -> Outgoing:
         model, alerts = self._models[asset], self._alerts[asset]
         diagnosis = model.diagnosis(asset, window, judgement)
-        if judgement.finding != "idle":
+        if judgement.finding not in ("idle", "recording"):
             yield topics.diagnosis(asset), diagnosis
-        if judgement.finding != "aborted":  # which says nothing about the sensors
+        if window.streams:  # an aborted cycle says nothing about the sensors
             before = self._health[asset]
             health = assess_health(asset, diagnosis.end, model.sensors, judgement, before)
             events = alerts.on_diagnosis(diagnosis) + alerts.on_health(health)
+            self._record(asset, window, events)
             yield from self._report(health, events)
+
+    def _record(self, asset: str, window: Window, events: list[Alert]) -> None:
+        settings, model = self._settings[asset], self._models[asset]
+        windowing = settings.windowing(model.manifest.machine)
+        streams = {
+            s: each.samples().tobytes()
+            for s, each in zip(model.sensors, window.streams, strict=True)
+        }
+        is_cycle = not windowing.hop and window.span.kind != "unclaimed"
+        recorded = Recorded(
+            window.span.start, windowing.seconds, window.timeline, is_cycle, streams
+        )
+        suspect = bool(events) or self._alerts[asset].undecided
+        self._recorder.add(asset, recorded, windowing.hop or 0, settings.recorded == "all", suspect)
+        for event in events if settings.recorded != "nothing" else ():
+            if event.event in ("raised", "changed"):
+                self._recorder.keep_around(asset, event.id)
 
     def _on_command(self, asset: str, command: Command, now: Now) -> Outgoing:
         if not self._store.is_new_request(asset, command.request):

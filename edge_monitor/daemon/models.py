@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import structlog
 import torch
 
-from edge_monitor.bundle import read_bundle
+from edge_monitor.bundle import bundle_of
 from edge_monitor.config import Config
+from edge_monitor.inference.load import open_model
 from edge_monitor.inference.model import Model
 from edge_monitor.inference.torchscript import choose_device
 
@@ -18,22 +19,22 @@ def load_models(config: Config, loaded: Iterable[Model] = ()) -> dict[str, Model
     device = choose_device(config.device)
     # The networks are small: more threads would spin, and take the core that intake needs.
     torch.set_num_threads(1)
-    known = [model for model in set(loaded) if model.device == device]
-    by_path = {}
-    for path in dict.fromkeys(settings.model for settings in config.assets.values()):
-        bundle = read_bundle(path)
-        model = next((each for each in known if each.manifest == bundle.manifest), None)
-        if not model:
-            model = Model(bundle, device)
-            model.warm_up()
-            log.info(
-                "model loaded",
-                model=model.name,
-                architecture=model.manifest.architecture,
-                trained_on="simulation" if model.manifest.simulated else "recordings",
-                device=model.device.type,
-            )
-        by_path[path] = model
-    for settings in config.assets.values():
-        settings.windowing(by_path[settings.model].manifest.machine)  # raises on a needless hop
-    return {asset: by_path[settings.model] for asset, settings in config.assets.items()}
+    known = [model for model in set(loaded) if model.device == device.type]
+    by_path, models = dict[str, Model](), {}
+    for asset, settings in config.assets.items():
+        if (path := settings.model or settings.machine) not in by_path:
+            bundle = bundle_of(settings)
+            same = (model for model in known if model.manifest == bundle.manifest)
+            by_path[path] = next(same, None) or _warmed(open_model(bundle, device))
+        models[asset] = by_path[path]
+        settings.check_against(models[asset].manifest.machine)
+    return models
+
+
+def _warmed(model: Model) -> Model:
+    model.warm_up()
+    if architecture := model.manifest.architecture:
+        origin = "simulation" if model.manifest.simulated else "recordings"
+        facts = {"architecture": architecture, "trained_on": origin, "device": model.device}
+        log.info("model loaded", model=model.name, **facts)
+    return model

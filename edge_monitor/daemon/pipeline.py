@@ -22,6 +22,7 @@ from edge_monitor.mqtt.outbox import Outbox
 from edge_monitor.mqtt.publisher import Publisher
 from edge_monitor.mqtt.subscriber import Subscriber
 from edge_monitor.store.journal import Journal
+from edge_monitor.store.recorder import Recorder
 from edge_monitor.store.state import Store
 
 log = structlog.get_logger()
@@ -36,7 +37,8 @@ class Pipeline:
         if not store.resumes:
             self._journal.clear()
         self._intake = Intake(self._journal.append, time.time() - time.monotonic())
-        self._diagnostician = Diagnostician(store)
+        self.recorder = Recorder(Path(config.state_dir), config.share_of_disk("recordings"))
+        self._diagnostician = Diagnostician(store, self.recorder)
         self._diagnostician.watch(models, config.assets, now())
         self._outbox = Outbox(store.unsent(), store.retained())
         self._outbox.keep_only(models)
@@ -110,7 +112,12 @@ class Pipeline:
 
     def status(self, status: Presence = "online") -> DaemonStatus:
         models = set(self.models.values())
-        faults = [self.not_reloaded, self._journal.unwritable, self._journal.overfull]
+        faults = [
+            self.not_reloaded,
+            self._journal.unwritable,
+            self._journal.overfull,
+            self.recorder.unwritable,
+        ]
         faults += [model.gpu_fault for model in models]
         problems = [*self._store.faults, *sorted({fault.text for fault in faults if fault.text})]
         for what, names in (
@@ -119,7 +126,7 @@ class Pipeline:
             ("refusing a flood of messages", sorted(self._intake.gate.closed)),
         ):
             problems += [f"{what}: {name}" for name in names[:5]]
-        device = min(model.device.type for model in models)
+        device = max(model.device for model in models)
         by_asset = {asset: model.name for asset, model in self.models.items()}
         return DaemonStatus(self.config.name, status, self._version, device, by_asset, problems)
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Flags, Integers
+from edge_monitor.arrays import Flags
 from edge_monitor.errors import UserError, suggest
 from edge_monitor.machine import Machine
-from edge_monitor.training.examples import number_runs
+from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.splits import has_enough_runs, run_folds
 
 
@@ -17,12 +17,15 @@ class Fold(NamedTuple):
     held_out: Flags  # by cycle
 
 
-def make_folds(split: str, count: int, seed: int, labels: Integers, machine: Machine) -> list[Fold]:
+def make_folds(
+    split: str, count: int, seed: int, recording: Recording, machine: Machine
+) -> list[Fold]:
     """`split` is `runs`, `random`, or a component whose states are held out in turn."""
+    labels = recording.require_labels()
     if split == "runs":
         if count < 2:
             raise UserError("holding out runs takes at least two folds; raise --folds")
-        number = run_folds(number_runs(labels), count, seed)
+        number = run_folds(recording.runs(), count, seed)
         folds = [Fold(f"fold-{k}", seed, number == k) for k in range(count)]
     elif split == "random":
         orders = {
@@ -32,7 +35,7 @@ def make_folds(split: str, count: int, seed: int, labels: Integers, machine: Mac
     elif split in machine.components and len(machine.components) > 1:
         column = labels[:, list(machine.components).index(split)]
         states = machine.components[split].states
-        folds = [Fold(states[i].name, seed, column == i) for i in np.unique(column)]
+        folds = [Fold(states[i].name, seed, column == i) for i in np.unique(column) if i >= 0]
     else:
         choices = ["runs", "random", *(machine.components if len(machine.components) > 1 else [])]
         raise UserError(f"cannot split by {split!r}; {suggest(split, choices)}")
@@ -41,11 +44,11 @@ def make_folds(split: str, count: int, seed: int, labels: Integers, machine: Mac
     return folds
 
 
-def describe_split(split: str, count: int, labels: Integers) -> str:
+def describe_split(split: str, count: int, recording: Recording) -> str:
     if split == "random":
         return "a random 20% of cycles"
     if split != "runs":
         return f"one state of the {split}"
-    if has_enough_runs(number_runs(labels), count):
+    if has_enough_runs(recording.runs(), count):
         return "whole runs"
     return "a piece of each run (too few runs to hold out whole, so this flatters)"

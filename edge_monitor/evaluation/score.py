@@ -1,11 +1,14 @@
 """Runs a model on labelled windows, and sums up how it did."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from edge_monitor.arrays import Doubles, Flags, Integers
-from edge_monitor.inference.model import Model
+from edge_monitor.errors import UserError
+from edge_monitor.inference.classifier import Classifier
+from edge_monitor.inference.model import Judgement, Model
 from edge_monitor.machine import UNKNOWN, Machine
 from edge_monitor.messages import Verdict
 from edge_monitor.training.examples import Examples
@@ -26,13 +29,23 @@ class Outcome(NamedTuple):
     ok: Flags
 
 
-def score(model: Model, examples: Examples) -> Outcome:
-    machine, span = model.manifest.machine, Span(0, examples.seconds)
-    judgements, paths = [], []
+def judge_examples(model: Model, examples: Examples) -> list[Judgement]:
+    span = Span(0, examples.seconds)
+    batches = ([Window(span, 0, each) for each in batch] for batch in _streams(model, examples))
+    return [judgement for batch in batches for judgement in model.judge(batch)]
+
+
+def _streams(model: Model, examples: Examples) -> Iterator[list[list[Stream]]]:
+    for each in model.manifest.inputs:
+        if examples.points(each.sensor) < each.points:
+            raise UserError(f"the recording has {each.sensor} at a lower rate than the model needs")
     for chosen in examples.batches():
-        streams = [[*map(Stream, each)] for each in examples.windows(model.manifest.inputs, chosen)]
-        judgements += model.judge([Window(span, 0, each) for each in streams])
-        paths.append(model.paths_alone(streams))
+        yield [[*map(Stream, each)] for each in examples.windows(model.manifest.inputs, chosen)]
+
+
+def score(model: Classifier, examples: Examples) -> Outcome:
+    machine, judgements = model.manifest.machine, judge_examples(model, examples)
+    paths = [*map(model.paths_alone, _streams(model, examples))]
     network, linear = np.concatenate(paths, axis=1)
     confidence = [
         [j.verdicts[c].confidence if j.verdicts else 0.0 for c in machine.components]

@@ -17,7 +17,7 @@ from edge_monitor.evaluation.folds import Fold
 from edge_monitor.evaluation.insight import Insight, look_inside
 from edge_monitor.evaluation.report import html_report
 from edge_monitor.evaluation.score import Outcome, score, summarize
-from edge_monitor.inference.model import Model
+from edge_monitor.inference.classifier import Classifier
 from edge_monitor.machine import Machine
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import Examples, cut_examples, measure_inputs
@@ -39,12 +39,7 @@ class Study:
 
     def add_bundle(self, name: str, bundle: Bundle, test: Examples | None = None) -> None:
         test = test or self._windows(np.ones(len(self._recording), bool))
-        for each in bundle.manifest.inputs:
-            if test.points(each.sensor) < each.points:
-                raise UserError(
-                    f"the recording has {each.sensor} at a lower rate than the model needs"
-                )
-        self._outcomes.append(score(Model(bundle, self._device), test))
+        self._outcomes.append(score(Classifier(bundle, self._device), test))
         self._losses[name] = bundle.manifest.training.get("loss_by_epoch", [])
         self._insight = self._insight or look_inside(bundle, test)
 

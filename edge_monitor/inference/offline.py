@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from edge_monitor.arrays import Doubles
 from edge_monitor.config import Asset
 from edge_monitor.inference.model import BATCH, Model
 from edge_monitor.messages import Diagnosis
@@ -10,13 +11,13 @@ from edge_monitor.windows.aligner import Aligner, Window
 
 
 def diagnose_recording(
-    recording: Recording, model: Model, settings: Asset, asset: str, start: float
+    recording: Recording, model: Model, settings: Asset, asset: str, times: Doubles
 ) -> Iterator[Diagnosis]:
     due: list[Window] = []
     aligner = Aligner(model.bundle, settings, due.append, lambda *_: None)
-    for cycle in range(len(recording)):
-        t = start + cycle * recording.seconds
-        aligner.mark(t)
+    for cycle, t in enumerate(times.tolist()):
+        if recording.marked:
+            aligner.mark(t)
         for number, sensor in enumerate(aligner.sensors):
             aligner.add(number, t, recording.hz(sensor), recording.streams[sensor][cycle].tobytes())
         if last := cycle == len(recording) - 1:

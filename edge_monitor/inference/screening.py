@@ -18,7 +18,7 @@ from edge_monitor.windows.normalizer import normalize, offsets
 from edge_monitor.windows.quality import Limits, Problem, Problems, check_sensors
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.skew import Skews, suspect_skews
-from edge_monitor.windows.template import Template, load_template
+from edge_monitor.windows.template import load_template
 
 SHIFTS = [step / 1200 for step in range(-20, 21) if step]  # of a cycle
 WORTH_MOVING = 0.8  # of the misfit; some shift or other always helps a little
@@ -38,6 +38,11 @@ class Screened:
     @property
     def left_out(self) -> LeftOut:
         return frozenset(i for i, problem in self.problems.items() if not problem.mended)
+
+    def become(self, other: "Screened") -> None:
+        """Take on all that follows from other streams, but keep these, with their margins."""
+        self.values, self.described, self.problems = other.values, other.described, other.problems
+        self.idle, self.novelty = other.idle, other.novelty
 
 
 class Screen:
@@ -64,10 +69,8 @@ class Screen:
             window.novelty = distance / self._usual
         return screened
 
-    def investigate(self, window: Screened) -> None:
-        """Mend or leave out what makes a window unusual, where that can be told."""
-        if self._template:
-            self._correct_skew(window, self._template)
+    def find_culprits(self, window: Screened) -> None:
+        """Leave out the sensors that are at odds with the rest, and say what may ail them."""
         if window.novelty > 1:
             self._blame(window)
         if window.novelty <= 1:
@@ -79,8 +82,10 @@ class Screen:
         described = self._profile.describe(normalize(self._inputs, windows).values)
         return self._profile.distance(described, left_out) / self._usual
 
-    def _correct_skew(self, window: Screened, template: Template) -> None:
-        timed = suspect_skews(template, self._rates, window.streams, window.left_out)
+    def correct_skew(self, window: Screened) -> None:
+        if not self._template:
+            return
+        timed = suspect_skews(self._template, self._rates, window.streams, window.left_out)
         skews = self._try_skews(window, {}, timed)
         skews = self._try_skews(window, skews, self._suspect_untimed(window))
         for sensor, skew in skews.items():
@@ -97,7 +102,7 @@ class Screen:
             if min(misfits) > WORTH_MOVING * self._misfit(window):
                 break
             best = misfits.index(min(misfits))
-            vars(window).update(vars(trials[best]), streams=window.streams)
+            window.become(trials[best])
             skews = skews | suspicions[best]
             suspicions = [each for each in suspicions if each.keys() != suspicions[best].keys()]
         return skews

@@ -46,6 +46,7 @@ class Feeder:
         self, broker: Broker, asset: str, speed: float, paced: bool, patience: int
     ) -> None:
         self.on_diagnosis: Callable[[Diagnosis], None] = lambda diagnosis: None
+        self.plain = True  # the asset reads the default topics
         self._broker, self._asset, self._speed, self._paced = broker, asset, speed, paced
         self._patience, self._name = patience, secrets.token_hex(6)
         self.hello = Hello(f"edge-monitor-feeder-{self._name}", self._hear)
@@ -79,7 +80,8 @@ class Feeder:
             first, began = self._origin = self._origin or (due, time.monotonic())
             if (early := began + (due - first) / self._speed - time.monotonic()) > 0:
                 await asyncio.sleep(early)
-            await self.publish(topics.sensor(self._asset, sensor), payload)
+            topic = topics.sensor if self.plain else topics.replayed
+            await self.publish(topic(self._asset, sensor), payload)
 
     async def publish(self, topic: str, payload: bytes) -> None:
         await self._publish(topic, payload)

@@ -17,7 +17,7 @@ from edge_monitor.payloads.influx import LineProtocol
 from edge_monitor.payloads.limits import LATEST_TIME, MOST_BYTES, Malformed, check_block, check_time
 from edge_monitor.payloads.mapped import MappedJson
 from edge_monitor.payloads.rows import Decoder, Row
-from edge_monitor.payloads.settings import Tag, with_preset
+from edge_monitor.payloads.settings import Format, Mapping, Tag, with_preset
 
 LOST = "?"  # in place of a sensor's name: messages have gone missing
 MOST_TAGS = 10_000
@@ -49,26 +49,18 @@ class Source:
         want_birth: Callable[[str], None] = lambda topic: None,
     ) -> None:
         """`complain` is given a topic or tag, a reason and a cause."""
-        settings.check_tags(machine)
         self.asset, self.filters = asset, settings.filters(asset)
         self.channels: dict[str, Channel | None] = {}  # by each tag met; None for a stranger's
         self._machine, self._settings, self._complain = machine, settings, complain
         self._lost, self._stamp = False, 0.0
         self._packed = settings.format == "float32"
         self._block = native.decode_float32 if self._packed else native.decode_json
-        self._rows: Decoder | None = None
-        mapping = with_preset(settings.format, settings.mapping)
+        self._rows = make_decoder(settings.format, settings.mapping)
         if settings.format == "sparkplug":
             from edge_monitor.payloads.sparkplug import Sparkplug  # protobuf is slow to import
 
             self._rows = sparkplug = Sparkplug(self.filters, self._note_loss, want_birth)
             self.filters = sparkplug.filters
-        elif settings.format == "influx":
-            self._rows = LineProtocol(mapping)
-        elif settings.format == "number":
-            self._rows = _bare_number
-        elif settings.format not in ("native", "float32"):
-            self._rows = MappedJson(mapping)
 
     def read(self, topic: str, payload: bytes, arrival: float) -> list[Entry]:
         if len(payload) > MOST_BYTES:
@@ -169,6 +161,15 @@ class Source:
 
     def _note_loss(self) -> None:
         self._lost = True
+
+
+def make_decoder(format: Format, mapping: Mapping) -> Decoder | None:
+    """For the formats that give rows, and keep nothing from one message to the next."""
+    if format in ("native", "float32", "sparkplug"):
+        return None
+    if format == "number":
+        return _bare_number
+    return (LineProtocol if format == "influx" else MappedJson)(with_preset(format, mapping))
 
 
 def _pack(values: Any) -> bytes:

@@ -5,8 +5,8 @@ import math
 import msgspec
 
 from edge_monitor.machine import MARK, Machine
+from edge_monitor.recordings.numbers import as_written
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.recordings.table import as_written
 
 # When the message is due, the last level of its topic, and its payload.
 Outgoing = tuple[float, str, bytes]
@@ -21,7 +21,7 @@ def cycle_messages(
     singly: bool = False,
 ) -> list[Outgoing]:
     """One cycle in sending order: blocks of a second, each due when it is full, or samples."""
-    marks = marks and not machine.window.hop
+    marks = marks and recording.marked and not machine.window.hop
     messages = [(start, MARK, msgspec.json.encode({"t": start}))] if marks else []
     for sensor, stream in recording.streams.items():
         hz = recording.hz(sensor)

@@ -1,9 +1,6 @@
 """The UCI layout: a `<SENSOR>.txt` per sensor with one row per cycle, and `profile.txt`."""
 
-import contextlib
-import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -12,15 +9,14 @@ import numpy as np
 
 from edge_monitor.arrays import Floats, Integers
 from edge_monitor.errors import UserError
-from edge_monitor.machine import Component, Machine
-from edge_monitor.recordings.recording import Recording
-from edge_monitor.recordings.table import format_numbers, read_numbers, split_rows
+from edge_monitor.machine import Machine
+from edge_monitor.recordings.archive import File
+from edge_monitor.recordings.numbers import format_numbers, read_numbers, split_rows
+from edge_monitor.recordings.recording import Recording, state_number
 from edge_monitor.tomlfile import PositiveSeconds, Table, read_toml
 
 LABELS = "profile.txt"
 ABOUT = "recording.toml"
-
-File = Path | zipfile.Path
 
 
 class About(Table, frozen=True):
@@ -31,20 +27,20 @@ class About(Table, frozen=True):
     simulated: bool = False
 
 
-def read_recording(path: Path, machine: Machine) -> Recording:
-    """Read a folder or a zip file."""
-    with _files(path) as files:
-        if absent := [f"{s}.txt" for s in machine.sensors if f"{s.lower()}.txt" not in files]:
-            raise UserError(
-                f"{path} lacks {', '.join(absent)}; a recording of {machine.name} has one such "
-                "file for each sensor"
-            )
-        sources = {sensor: files[f"{sensor.lower()}.txt"] for sensor in machine.sensors}
-        streams = {s: read_numbers(str(file), file.read_bytes()) for s, file in sources.items()}
-        labels = _read_labels(files[LABELS], machine) if LABELS in files else None
-        about = read_toml(files[ABOUT], About) if ABOUT in files else About()
+def read_uci(path: Path, found: list[File], machine: Machine) -> Recording:
+    files = _by_name(path, found)
+    if absent := [f"{s}.txt" for s in machine.sensors if f"{s.lower()}.txt" not in files]:
+        raise UserError(
+            f"{path} lacks {', '.join(absent)}; a recording of {machine.name} has one such "
+            "file for each sensor"
+        )
+    sources = {sensor: files[f"{sensor.lower()}.txt"] for sensor in machine.sensors}
+    streams = {s: read_numbers(str(file), file.read_bytes()) for s, file in sources.items()}
+    labelled = LABELS in files and machine.components
+    labels = _read_labels(files[LABELS], machine) if labelled else None
+    about = read_toml(files[ABOUT], About) if ABOUT in files else About()
 
-    cycles = {sources[sensor].name: len(stream) for sensor, stream in streams.items()}
+    cycles = {sources[sensor].path.name: len(stream) for sensor, stream in streams.items()}
     if labels is not None:
         cycles[LABELS] = len(labels)
     fewest, most = min(cycles, key=cycles.__getitem__), max(cycles, key=cycles.__getitem__)
@@ -108,30 +104,16 @@ def write_recording(
         raise UserError(f"cannot write {error.filename or folder}: {error.strerror}") from None
 
 
-@contextlib.contextmanager
-def _files(path: Path) -> Iterator[dict[str, File]]:
-    """The recording's files by their names in lower case."""
-    try:
-        if path.is_dir():
-            yield _by_name(path, list(path.iterdir()))
-        else:
-            with zipfile.ZipFile(path) as archive:
-                names = [name for name in archive.namelist() if not name.endswith("/")]
-                yield _by_name(path, [zipfile.Path(archive, name) for name in names])
-    except OSError as error:
-        raise UserError(f"cannot read {error.filename or path}: {error.strerror}") from None
-    except (zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(
-            f"{path} is neither a folder nor a whole zip file ({error}); "
-            "a recording is one of those, with a .txt file per sensor"
-        ) from None
-
-
 def _by_name(path: Path, files: list[File]) -> dict[str, File]:
+    """Only those nearest the top: a folder within may hold some other recording."""
     named: dict[str, File] = {}
-    for file in files:
-        first = named.setdefault(file.name.lower(), file)
-        if first is not file and file.name.lower().endswith(".txt"):
+    for file in sorted(files, key=lambda file: len(file.path.parts)):
+        first = named.setdefault(file.name, file)
+        if (
+            first is not file
+            and len(first.path.parts) == len(file.path.parts)
+            and ".txt" in file.name
+        ):
             raise UserError(f"{path} holds both {first} and {file}; keep one recording in it")
     return named
 
@@ -146,16 +128,7 @@ def _read_labels(file: File, machine: Machine) -> Integers:
         if len(cells) < len(components):
             raise UserError(f"{where}: expected a label for each of {', '.join(components)}")
         pairs = zip(components.items(), cells, strict=False)
-        labels.append([_state(f"{where}: {name}", c, cell.strip()) for (name, c), cell in pairs])
+        labels.append(
+            [state_number(f"{where}: {name}", c, cell.strip()) for (name, c), cell in pairs]
+        )
     return np.array(labels, np.int64)
-
-
-def _state(where: str, component: Component, cell: str) -> int:
-    number = np.nan
-    with contextlib.suppress(ValueError):
-        number = float(cell)
-    for index, state in enumerate(component.states):
-        if cell.lower() == state.name.lower() or number == state.label:
-            return index
-    known = [s.name if s.label is None else f"{s.label:g} or {s.name}" for s in component.states]
-    raise UserError(f"{where} has no state {cell[:40]!r}; choose from {', '.join(known)}")

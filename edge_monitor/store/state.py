@@ -70,6 +70,10 @@ class Store:
         return [f.text for each in both for f in (each.unwritable, each.damaged) if f.text]
 
     @property
+    def lacks_room(self) -> bool:
+        return "disk is full" in self._disk.unwritable.text
+
+    @property
     def filters(self) -> list[str]:
         """All that the daemon's session on the broker may be subscribed to."""
         return msgspec.json.decode(self._run.rows["daemon"].get("filters", b"[]"), type=list[str])

@@ -8,10 +8,10 @@ from edge_monitor.arrays import Flags, Floats, Integers
 from edge_monitor.bundle import Input
 from edge_monitor.errors import UserError
 from edge_monitor.machine import Machine
-from edge_monitor.recordings.recording import Recording
+from edge_monitor.recordings.recording import UNLABELLED, Recording, number_runs
 from edge_monitor.windows.normalizer import normalize
 
-STRIDE = 0.1  # seconds between the sliding windows that training draws from
+STRIDES = 10  # sliding windows per hop, for training to draw from
 MOST_BRIDGED = 0.005  # of a window's points
 
 
@@ -47,7 +47,8 @@ class Examples:
 
     def runs(self) -> Integers:
         """Numbers each window by its run: an unbroken stretch with the same labels."""
-        return number_runs(self.labels)
+        stretches = self.recording.stretches()[self.cycles()[0]]
+        return number_runs(np.column_stack([self.labels, stretches]))
 
     def points(self, sensor: str) -> int:
         return round(self.seconds * self.recording.hz(sensor))
@@ -64,20 +65,18 @@ class Examples:
         return windows
 
 
-def cut_examples(recording: Recording, machine: Machine, stride: float = STRIDE) -> Examples:
+def cut_examples(recording: Recording, machine: Machine, stride: float = 0) -> Examples:
     """Each cycle or, for sliding windows, each window within a stretch of unchanged labels."""
     labels, seconds = recording.require_labels(), machine.window.seconds
-    if not machine.window.hop:
-        return Examples(recording, seconds, np.arange(len(recording)) * seconds, labels)
-    starts = np.arange(0, len(recording) * recording.seconds - seconds + 1e-6, stride)
+    if machine.window.hop:
+        length = len(recording) * recording.seconds
+        starts = np.arange(0, length - seconds + 1e-6, stride or machine.window.hop / STRIDES)
+    else:
+        starts = np.arange(len(recording)) * seconds
     first, last = Examples(recording, seconds, starts, labels).cycles()
-    run = number_runs(labels)
-    within = run[first] == run[last]
+    run = recording.runs()
+    within = (run[first] == run[last]) & (labels[first, 0] != UNLABELLED)
     return Examples(recording, seconds, starts[within], labels[first[within]])
-
-
-def number_runs(labels: Integers) -> Integers:
-    return np.cumsum(np.diff(labels, axis=0, prepend=labels[:1]).any(axis=1))
 
 
 def measure_inputs(examples: Examples) -> list[Input]:

@@ -13,14 +13,14 @@ import torch
 from torch import nn
 
 from edge_monitor.arrays import Arrays
-from edge_monitor.bundle import Bundle, Manifest
+from edge_monitor.bundle import ANOMALY, Bundle, Manifest
 from edge_monitor.errors import UserError, suggest
 from edge_monitor.inference.torchscript import export
 from edge_monitor.machine import Machine
 from edge_monitor.networks import ARCHITECTURES
 from edge_monitor.networks.shape import Shape
 from edge_monitor.networks.side_by_side import SideBySide
-from edge_monitor.training.augment import Augment
+from edge_monitor.training.augment import Augment, most_left_out
 from edge_monitor.training.calibrate import FOLDS, calibrate
 from edge_monitor.training.examples import Examples, measure_inputs, trustworthy
 from edge_monitor.training.fit import Trainer
@@ -29,7 +29,7 @@ from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.learn_template import learn_template
 from edge_monitor.training.recipes import RECIPES, Recipe, paper_recipe
 from edge_monitor.training.splits import run_folds
-from edge_monitor.windows.normalizer import normalize
+from edge_monitor.windows.normalizer import CLIP, normalize
 
 MOST_WINDOWS = 6000  # that the statistics are learnt from
 LEAST_WINDOWS = 8
@@ -51,10 +51,12 @@ class Plan(NamedTuple):
     ) -> "Plan":
         sliding = machine.window.hop and not as_paper
         name = architecture or ("cnn-lstm-attention" if sliding else "ma-ms1dcnn")
-        if name not in RECIPES:
-            raise UserError(f"no architecture {name!r}; {suggest(name, RECIPES)}")
+        if name not in (known := [*RECIPES, ANOMALY]):
+            raise UserError(f"no architecture {name!r}; {suggest(name, known)}")
         if as_paper and name != "ma-ms1dcnn":
             raise UserError("--recipe paper is that of ma-ms1dcnn; leave out --arch")
+        if name == ANOMALY:
+            return cls(machine, name, [], False)
         recipes = [*map(paper_recipe, machine.components)] if as_paper else [RECIPES[name]]
         return cls(
             machine, name, [r._replace(epochs=epochs or r.epochs) for r in recipes], as_paper
@@ -63,7 +65,7 @@ class Plan(NamedTuple):
     @property
     def twin_epochs(self) -> int:
         """Of the short-lived second network that calibration needs."""
-        return 0 if self.as_paper else -(-self.recipes[0].epochs // 4)
+        return 0 if self.as_paper or not self.recipes else -(-self.recipes[0].epochs // 4)
 
     @property
     def epochs(self) -> int:
@@ -86,10 +88,13 @@ def train(
         raise UserError(f"training needs at least {LEAST_WINDOWS} whole windows; record for longer")
     trainer = Trainer(machine, inputs, seed, device, on_epoch)
     learnt = _learn(trainer, plan, examples)
-    network, losses = _fit_network(trainer, plan, examples)
-    # Half precision loses nothing that matters, and halves the bundle once it is zipped.
-    for parameter in network.parameters():
-        parameter.data = parameter.data.half().float()
+    script, weights, losses = b"", b"", list[list[float]]()
+    if plan.recipes:
+        network, losses = _fit_network(trainer, plan, examples)
+        # Half precision loses nothing that matters, and halves the bundle once it is zipped.
+        for parameter in network.parameters():
+            parameter.data = parameter.data.half().float()
+        script, weights = export(network), safetensors.torch.save(network.state_dict())
 
     digest = hashlib.sha256()
     for stream in examples.recording.streams.values():
@@ -113,7 +118,7 @@ def train(
             "versions": {name: version(name) for name in ("edge-monitor", "torch", "numpy")},
         },
     )
-    return Bundle(manifest, export(network), safetensors.torch.save(network.state_dict()), learnt)
+    return Bundle(manifest, script, weights, learnt)
 
 
 def restore_network(bundle: Bundle) -> nn.Module:
@@ -169,8 +174,13 @@ def _learn(trainer: Trainer, plan: Plan, examples: Examples) -> Arrays:
     calibration = calibrate(
         inputs, states, data.values, shifted, labels, folds[chosen], augment, twin, sliding
     )
+    limits = learn_limits(inputs, data)
+    if plan.architecture == ANOMALY:
+        # A reading out of range is then the very thing to report, and no reason to ignore a sensor.
+        limits = limits._replace(low=np.full(len(inputs), -CLIP), high=np.full(len(inputs), CLIP))
+        calibration = calibration._replace(most_left_out=most_left_out(inputs))
     parts = {
-        "limits": learn_limits(inputs, data)._asdict(),
+        "limits": limits._asdict(),
         "profile": learn_profile(inputs, states, data.values, shifted, labels),
         "template": template._asdict() if template else {},
         "calibration": calibration._asdict(),

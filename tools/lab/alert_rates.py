@@ -11,11 +11,11 @@ from edge_monitor.alerts.asset import Alerts
 from edge_monitor.arrays import Integers
 from edge_monitor.bundle import read_bundle
 from edge_monitor.config import Asset
-from edge_monitor.inference.model import Model
+from edge_monitor.inference.classifier import Classifier
 from edge_monitor.inference.offline import diagnose_recording
 from edge_monitor.machine import Machine
 from edge_monitor.messages import Diagnosis, Verdict
-from edge_monitor.recordings.uci import read_recording
+from edge_monitor.recordings.read import read_recording
 from lab.plant import START, expect
 
 WITHIN = 3  # cycles
@@ -24,14 +24,15 @@ WITHIN = 3  # cycles
 def alert_rates(source: Path, evaluation: Path) -> str:
     """`evaluation` is the folder that `edge-monitor evaluate --split runs` wrote."""
     held_out = json.loads((evaluation / "evaluation.json").read_text())["held_out"]
-    models = [Model(read_bundle(f"{evaluation / n}.bundle"), torch.device("cpu")) for n in held_out]
+    models = [
+        Classifier(read_bundle(f"{evaluation / n}.bundle"), torch.device("cpu")) for n in held_out
+    ]
     machine = models[0].manifest.machine
     recording, by_cycle = read_recording(source, machine), dict[int, Diagnosis]()
     for model, cycles in zip(models, held_out.values(), strict=True):
         part = recording.take(np.array(cycles))
-        by_cycle.update(
-            zip(cycles, diagnose_recording(part, model, Asset(""), "a", START), strict=True)
-        )
+        diagnoses = diagnose_recording(part, model, Asset(), "a", part.times(START, 0, False))
+        by_cycle.update(zip(cycles, diagnoses, strict=True))
     labels, judged = recording.require_labels(), [by_cycle[c] for c in range(len(recording))]
     perfect = [_told(d, machine, row) for d, row in zip(judged, labels, strict=True)]
     met, report = _rates(judged, labels, machine)

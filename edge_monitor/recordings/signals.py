@@ -1,0 +1,117 @@
+"""A table as each signal's samples with their times, whether it is wide or long."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from edge_monitor.arrays import Doubles, Floats, Integers
+from edge_monitor.errors import UserError
+from edge_monitor.machine import MARK, Machine
+from edge_monitor.recordings.archive import File
+from edge_monitor.recordings.options import Options
+from edge_monitor.recordings.sheet import Sheet, key_of, read_sheet
+from edge_monitor.recordings.times import Kind, Times, read_times
+
+TIME = ["time", "timestamp", "datetime", "t", "ts", "zeit", "zeitstempel", "date", "datum", "index"]
+TIME += [
+    f"{word}_{unit}" for word in ("time", "timestamp") for unit in ("s", "ms", "us", "ns", "utc")
+]
+NAME = ["sensor", "tag", "tagname", "name", "variable", "signal", "channel", "point", "field"]
+VALUE = ["value", "val", "v", "wert"]
+GOOD = ["", "good", "ok", "true", "192", "192.0"]
+
+
+class Series(NamedTuple):
+    times: Doubles  # rising
+    values: Floats
+
+    @property
+    def step(self) -> float:
+        """The usual time between samples, over several so that rounding and jitter even out."""
+        apart = min(max(1, len(self.times) // 5), 16)
+        spacings = (self.times[apart:] - self.times[:-apart])[:: len(self.times) // 10_000 + 1]
+        return float(np.median(spacings)) / apart if len(spacings) else np.inf
+
+
+@dataclass
+class Signals:
+    sheet: Sheet
+    kind: Kind
+    readers: dict[str, Callable[[], Series]]  # by the name in the file, since not all are wanted
+
+    def name_of(self, sensor: str, column: str = "") -> str | None:
+        if (wanted := column or sensor) in self.readers:
+            return wanted
+        matches = [name for name in self.readers if key_of(name) == key_of(wanted)]
+        if len(matches) > 1:
+            raise UserError(
+                f"{self.sheet.name}: both {matches[0]!r} and {matches[1]!r} could be {sensor}; "
+                "give it a `column` in the machine description"
+            )
+        return matches[0] if matches else None
+
+    def marks(self) -> Doubles | None:
+        """Where the cycle column is filled in after a gap, or changes to anything but zero."""
+        if not (name := self.name_of(MARK)):
+            return None
+        times, values = self.readers[name]()
+        news = np.diff(values, prepend=np.nan) != 0
+        if (values == values[:1]).all() and len(times) < len(self.sheet.lines) / 2:
+            news[:] = True
+        is_flag = np.isin(values, (0, 1)).all()
+        starts: Doubles = times[news & ~np.isnan(values) & ((values != 0) | ~is_flag)]
+        return starts
+
+
+def read_signals(file: File, machine: Machine | None, options: Options) -> Signals:
+    sensors = [s.column or name for name, s in machine.sensors.items()] if machine else []
+    sheet = read_sheet(file, [*TIME, *NAME, *VALUE, *sensors])
+    if not len(sheet.lines):
+        raise UserError(f"{file} has no rows below its header")
+    # A sensor may well be called T.
+    names = [n for n in TIME if (found := sheet.find(n)) and found not in sensors and found != "T"]
+    time, date = sheet.find(*names), sheet.find("date", "datum")
+    if time:
+        times = read_times(sheet, time, options, date if date != time else None)
+        if not (timed := np.isfinite(times.seconds)).all():
+            raise UserError(f"{sheet.where(int(timed.argmin()))}: the row has no time")
+    else:
+        times = Times(np.arange(len(sheet.lines), dtype=float), "counted")
+    read = partial(_series, sheet, times.seconds)
+    tag, value = sheet.find(*NAME), sheet.find(*VALUE)
+    if not (time and tag and value):
+        headings = [heading for heading in sheet.columns if heading not in (time, date)]
+        return Signals(sheet, times.kind, {h: partial(read, h, h, None) for h in headings})
+    tags = sheet.texts(tag).combine_chunks().dictionary_encode()
+    order = np.argsort(np.asarray(tags.indices), kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(tags.indices))[:-1])
+    pairs = zip(tags.dictionary.to_pylist(), groups, strict=True)
+    return Signals(sheet, times.kind, {n: partial(read, n, value, rows) for n, rows in pairs})
+
+
+def _series(sheet: Sheet, clock: Doubles, name: str, heading: str, rows: Integers | None) -> Series:
+    values, filled = sheet.numbers(heading, rows)
+    if rows is not None and (quality := sheet.find("quality")):
+        good = pc.is_in(
+            pc.utf8_lower(sheet.columns[quality].take(rows).cast(pa.string())), pa.array(GOOD)
+        )
+        values, filled = np.where(good, values, np.nan), np.ones_like(filled)
+    chosen = np.flatnonzero(filled) if rows is None else rows[filled]
+    with np.errstate(over="ignore"):
+        times, samples = clock[chosen], values[filled].astype(np.float32)
+    if (np.diff(times) <= 0).any():
+        order = np.argsort(times, kind="stable")
+        times, samples, chosen = times[order], samples[order], chosen[order]
+        again = np.diff(times, prepend=-np.inf) == 0
+        if (clash := again & (np.abs(np.diff(samples, prepend=samples[:1])) > 0)).any():
+            raise UserError(
+                f"{sheet.where(chosen[clash.argmax()])}: {name} has another value at this same "
+                "time; the times are too coarse for its rate, or the clock was set back"
+            )
+        times, samples = times[~again], samples[~again]
+    return Series(times, samples)

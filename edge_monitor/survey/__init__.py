@@ -1,0 +1,1 @@
+"""`check --live`: what the broker carries, set against what the models need."""
