@@ -40,7 +40,7 @@ def test_the_example_configuration_is_valid(cli):
         ('device = "gpu"\n' + ASSET, "did you mean 'cpu'?"),
         ("[broker\n", "line 1"),
         ("", "no asset is listed"),
-        ("[assets.rig1]", "`model` - at `assets.rig1`"),
+        ("[assets.rig1]", "assets.rig1 needs a `model`"),
         ('[assets."a/#"]\nmodel = "uci-rig"', "'a/#' cannot name an asset"),
         ('[assets.rig1]\nmodel = "uci_rig"', "did you mean 'uci-rig'?"),
         ('[assets.rig1]\nmodel = "monitor.toml"', "not a whole model bundle"),

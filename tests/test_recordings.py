@@ -82,8 +82,8 @@ def test_a_bad_file_is_named_with_its_cause(folder, name, change, message):
 
 
 def test_what_is_no_recording(folder):
-    with pytest.raises(UserError, match="neither a folder nor a whole zip"):
-        read_recording(folder / "P.txt", MACHINE)
+    with pytest.raises(UserError, match="neither a folder, a whole zip"):
+        read_recording(folder / "recording.toml", MACHINE)
     with pytest.raises(UserError, match="No such file"):
         read_recording(folder / "nothing", MACHINE)
     (folder / "F.txt").unlink()

@@ -56,7 +56,9 @@ class Profile:
         used = [i not in left_out for i in range(len(self.features.columns))]
         levels = described[:, self.features.levels] / LEVEL_WEIGHT * used
         squares = self._landmarks**2 @ used - 2 * levels @ self._landmarks.T
-        remoteness: Doubles = np.sqrt(np.abs(squares.min(1) + (levels**2).sum(1)) / sum(used))
+        remoteness: Doubles = np.sqrt(
+            np.abs(squares.min(1) + (levels**2).sum(1)) / max(1, sum(used))
+        )
         return remoteness
 
     def expected_level(self, described: Doubles, left_out: LeftOut, sensor: int) -> float:

@@ -58,15 +58,15 @@ class Sparkplug:
             node.born, node.session = True, _session_of(message)
             node.defined.clear()
             self._lost()
-        elif message.seq == node.seq and message.HasField("seq"):
-            return []  # sent twice
-        elif not node.born or (
-            message.HasField("seq") and message.seq != ((node.seq or 0) + 1) % 256
-        ):
-            if node.born or node.seq is None:
-                self._lost()
-            node.defined.clear()  # what was missed may have been a birth, with other aliases
+        elif node.seq is None:
+            self._lost()
+        elif message.HasField("seq") and (step := (message.seq - node.seq) % 256) != 1:
+            if not step:
+                return []  # sent twice
+            self._lost()
             node.born = False
+            if step > 2 or message.seq == 1:  # what was missed may have given other aliases
+                node.defined.clear()
         node.seq = message.seq
         ours = device in node.devices or "+" in node.devices
         if kind == "DDEATH" and ours:

@@ -33,6 +33,7 @@ NO_VALUE = [
     "i/o timeout",
     "no data",
 ]
+INDEX = "index"  # pandas leaves its index without a heading, and that is often the time
 UNIT = re.compile(r"\s*(?:\[(.*)\]|\((.*)\))\s*$")
 
 
@@ -70,6 +71,7 @@ class Sheet:
         """The values, NaN where there is none, and which cells were not empty."""
         column = self.columns[heading] if rows is None else self.columns[heading].take(rows)
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            column = pc.utf8_trim_whitespace(column)
             filled = pc.fill_null(pc.not_equal(column, ""), False)
             try:
                 values = pc.if_else(filled, column, None).cast(pa.float64())
@@ -84,7 +86,7 @@ class Sheet:
         return np.asarray(values), np.asarray(filled)
 
     def _written(self, heading: str, column: Any, rows: Integers | None) -> Any:
-        cells = pc.utf8_lower(pc.utf8_trim_whitespace(column))
+        cells = pc.utf8_lower(column)
         text = pc.if_else(pc.is_in(cells, pa.array(NO_VALUE)), None, cells)
         for word, number in (("true", "1"), ("false", "0"), ("\u2212", "-")):
             text = pc.replace_substring(text, word, number)
@@ -199,7 +201,8 @@ def _find_header(file: File, top: list[str], expected: set[str]) -> tuple[str, i
         )
     if not any(re.search(r"[^\W\d]", cell) and not re.match(r"[-+.\d]", cell) for cell in rows[at]):
         raise UserError(f"{file}, line {at + 1}: expected a header that names each column")
-    return separator, at, [cell.strip() for cell in rows[at]]
+    first, *others = (cell.strip() for cell in rows[at])
+    return separator, at, [first or INDEX, *others]
 
 
 def _tidy(file: File, headings: list[str], table: Any, lines: Integers, separator: str) -> Sheet:
@@ -235,8 +238,7 @@ def _read_parquet(file: File) -> Sheet:
         table = parquet.ParquetFile(io.BytesIO(file.read_bytes())).read()
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"{file} is not a whole Parquet file: {error}") from None
-    # pandas gives this name to an index that has none, and that is usually the time.
-    names = ["index" if n == "__index_level_0__" else n for n in table.column_names]
+    names = [INDEX if name == "__index_level_0__" else name for name in table.column_names]
     return Sheet(
         str(file), dict(zip(names, table.columns, strict=True)), np.arange(1, len(table) + 1), {}
     )

@@ -14,10 +14,10 @@ from edge_monitor.errors import UserError
 from edge_monitor.machine import MARK, Machine
 from edge_monitor.recordings.archive import File
 from edge_monitor.recordings.options import Options
-from edge_monitor.recordings.sheet import Sheet, key_of, read_sheet
+from edge_monitor.recordings.sheet import INDEX, Sheet, first_match, key_of, read_sheet
 from edge_monitor.recordings.times import Kind, Times, read_times
 
-TIME = ["time", "timestamp", "datetime", "t", "ts", "zeit", "zeitstempel", "date", "datum", "index"]
+TIME = ["time", "timestamp", "datetime", "t", "ts", "zeit", "zeitstempel", "date", "datum"]
 TIME += [
     f"{word}_{unit}" for word in ("time", "timestamp") for unit in ("s", "ms", "us", "ns", "utc")
 ]
@@ -76,6 +76,10 @@ def read_signals(file: File, machine: Machine | None, options: Options) -> Signa
     # A sensor may well be called T.
     names = [n for n in TIME if (found := sheet.find(n)) and found not in sensors and found != "T"]
     time, date = sheet.find(*names), sheet.find("date", "datum")
+    first = next(iter(sheet.columns))
+    if not time and first_match(sheet.texts(first)[:1], r"\d:\d\d") is not None:
+        time = first
+    time = time or sheet.find(INDEX)
     if time:
         times = read_times(sheet, time, options, date if date != time else None)
         if not (timed := np.isfinite(times.seconds)).all():
@@ -85,7 +89,7 @@ def read_signals(file: File, machine: Machine | None, options: Options) -> Signa
     read = partial(_series, sheet, times.seconds)
     tag, value = sheet.find(*NAME), sheet.find(*VALUE)
     if not (time and tag and value):
-        headings = [heading for heading in sheet.columns if heading not in (time, date)]
+        headings = [heading for heading in sheet.columns if heading not in (time, date, INDEX)]
         return Signals(sheet, times.kind, {h: partial(read, h, h, None) for h in headings})
     tags = sheet.texts(tag).combine_chunks().dictionary_encode()
     order = np.argsort(np.asarray(tags.indices), kind="stable")
