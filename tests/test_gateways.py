@@ -30,9 +30,8 @@ def asset(format, **settings):
     return msgspec.convert({"format": format, "topics": ["gw/#"], **settings}, Asset)
 
 
-def read(format, *payloads, topic="gw/P", complaints=None, **settings):
+def read(format, *payloads, topic="gw/P", complain=print, **settings):
     """(sensor, seconds from the start, values), with None for a missing one."""
-    complain = lambda *what: [] if complaints is None else complaints.append(what)  # noqa: E731
     source, result = Source("a", MACHINE, asset(format, **settings), complain), []
     for payload in payloads:
         data = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
@@ -118,8 +117,8 @@ def kepware(*rows):
         ("umh", b'{"timestamp_ms": %d, "value": NaN}' % MS, [("P", 0, [None])]),
         (
             "influx",
-            ('# note\r\nmy\\ rig,at=a\\,b note="x, P=9 \\"y",P=1.5,F=-2i,T=true %d\r\n\r\n')
-            % (MS * 10**6),
+            b'# note\r\nmy\\ rig,at=a\\,b note="x, P=9 \\"y",P=1.5,F=-2i,T=true '
+            b"1767225600000000000\r\n\r\n",
             [("P", 0, [1.5]), ("F", 0, [-2]), ("T", 0, [1])],
         ),
         ("influx", b"rig P=7u", [("P", 9, [7])]),
@@ -186,7 +185,7 @@ def test_whole_seconds_for_a_fast_sensor_are_called_too_coarse():
         [],
         {"metrics": [{"fields": {"P": v}, "timestamp": START} for v in range(5)]},
     )
-    read("telegraf", message, message, complaints=complaints)
+    read("telegraf", message, message, complain=lambda *what: complaints.append(what))
     assert [what[1] for what in complaints] == ["coarse"]
     assert "too coarse for 100 Hz" in complaints[0][2]
 

@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 import structlog
 
+from edge_monitor.bundle import ANOMALY
 from edge_monitor.config import Asset, Config
 from edge_monitor.daemon.bench import Bench
 from edge_monitor.daemon.models import load_models
@@ -49,7 +50,7 @@ class Pipeline:
         """From an onset at a random moment to the first alert. Infinite if that one is wrong."""
         onset = 1 + self.rng.random()
         for t, alert in self.run([Fault(name, size, size, onset)], 4)[:1]:
-            if alert.state == name and t > onset * Aircraft.seconds:
+            if alert.state in (name, ANOMALY) and t > onset * Aircraft.seconds:
                 return t - onset * Aircraft.seconds
         return np.inf
 

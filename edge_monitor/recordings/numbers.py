@@ -1,7 +1,8 @@
 """Text files of numbers, one row per cycle, as people and spreadsheets save them."""
 
-import io
+import contextlib
 import re
+from array import array
 from typing import NamedTuple
 
 import msgspec
@@ -9,6 +10,8 @@ import numpy as np
 
 from edge_monitor.arrays import Floats
 from edge_monitor.errors import UserError
+
+_json_row = msgspec.json.Decoder(list[float])
 
 
 class Row(NamedTuple):
@@ -43,10 +46,16 @@ def split_rows(name: str, data: bytes, words: frozenset[str] = frozenset()) -> l
 def read_numbers(name: str, data: bytes) -> Floats:
     """An empty cell or `NaN` is a missing sample."""
     rows = split_rows(name, data)
-    try:
-        return _parse([row.text for row in rows])
-    except ValueError:
-        return _parse([_checked(name, row, rows[0]) for row in rows])
+    table = np.empty((len(rows), rows[0].text.count("\t") + 1), np.float32)
+    for row, samples in zip(rows, table, strict=True):
+        try:
+            # As JSON, which is read four times as fast as numpy reads text.
+            values = _json_row.decode("[" + row.text.replace("\t", ",") + "]")
+        except msgspec.DecodeError:
+            values = []
+        values = values if len(values) == len(samples) else _checked(name, row, rows[0])
+        samples[:] = np.frombuffer(array("f", values), np.float32)
+    return table
 
 
 def as_written(samples: Floats) -> list[float]:
@@ -60,11 +69,6 @@ def format_numbers(table: Floats) -> bytes:
     # As JSON and then trimmed, which is much faster than formatting each number.
     rows = (msgspec.json.encode(as_written(row))[1:-1] + b"\n" for row in table)
     return b"".join(rows).replace(b",", b"\t").replace(b"null", b"NaN")
-
-
-def _parse(lines: list[str]) -> Floats:
-    source = io.StringIO("\n".join(lines))
-    return np.loadtxt(source, np.float32, delimiter="\t", comments=None, ndmin=2)
 
 
 def _separator(line: str) -> str:
@@ -91,20 +95,21 @@ def _without_empty_last_column(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _checked(name: str, row: Row, first: Row) -> str:
+def _checked(name: str, row: Row, first: Row) -> list[float]:
     cells = [cell.strip() or "nan" for cell in row.text.split("\t")]
     if len(cells) != (width := first.text.count("\t") + 1):
         raise UserError(
             f"{name}, line {row.line}: {len(cells)} values where line {first.line} has {width}; "
             "every cycle needs the same number"
         )
-    for column, cell in enumerate(cells, 1):
-        if not _is_number(cell):
-            raise UserError(
-                f"{name}, line {row.line}, column {column}: {cell[:40]!r} is not a number; "
-                "leave a missing sample empty or write NaN"
-            )
-    return "\t".join(cells)
+    with contextlib.suppress(ValueError):
+        if (joined := "".join(cells)).isascii() and "_" not in joined:
+            return [*map(float, cells)]
+    column, cell = next((n, cell) for n, cell in enumerate(cells, 1) if not _is_number(cell))
+    raise UserError(
+        f"{name}, line {row.line}, column {column}: {cell[:40]!r} is not a number; "
+        "leave a missing sample empty or write NaN"
+    )
 
 
 def _is_number(cell: str) -> bool:

@@ -90,6 +90,7 @@ class Sheet:
         text = pc.if_else(pc.is_in(cells, pa.array(NO_VALUE)), None, cells)
         for word, number in (("true", "1"), ("false", "0"), ("\u2212", "-")):
             text = pc.replace_substring(text, word, number)
+        text = pc.replace_substring_regex(text, r"(\d)[ '\x{a0}\x{202f}](\d{3})", r"\1\2")  # 1 500
         if (comma := first_match(text, r"\d,\d")) is not None:
             if self._decimal_comma is None:
                 raise UserError(
