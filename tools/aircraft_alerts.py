@@ -76,7 +76,8 @@ def main() -> None:
         ):
             mildest, size = size, round(size + step, 1)
         print(
-            f"{name:<19} delay: median {np.median(delays):.1f} s, longest {max(delays):.1f} s; "
+            f"{name:<19} alerted in {np.isfinite(delays).sum()} of {TRIALS} runs; "
+            f"delay: median {np.median(delays):.1f} s, longest {max(delays):.1f} s; "
             f"mildest caught within {DEADLINE} s in all {TRIALS} runs: {mildest:g} mm",
             flush=True,
         )
