@@ -21,6 +21,7 @@ MANIFEST = "manifest.json"
 SCRIPT = "network.torchscript"
 WEIGHTS = "weights.safetensors"
 LEARNT = "learnt.npz"
+BAND_POINTS = 300  # at most, in the healthy band of each sensor
 ANOMALY = "anomaly"  # in place of an architecture: there is no network
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import socket
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, field, structs
 
@@ -15,13 +15,13 @@ from edge_monitor.machine import MARK, Machine, Windowing
 from edge_monitor.payloads.settings import Format, Mapping, Tag, check_filter, presets
 from edge_monitor.tomlfile import PositiveSeconds, Seconds, Table, check_name, read_toml
 
+T = TypeVar("T", bound=Table)
 Device = Literal["auto", "cpu", "cuda"]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Text = Annotated[str, Meta(min_length=1)]
 
 # Of `disk_cap_mb`.
 SHARES = {"history": 0.1, "journal": 0.3, "recordings": 0.55}
-SECRETS = ("ca_file", "cert_file", "key_file", "password_file")
 
 
 def is_loopback(host: str) -> bool:
@@ -72,6 +72,19 @@ class Broker(Table, frozen=True):
 class Http(Table, frozen=True):
     host: Text = "127.0.0.1"
     port: Port = 8750
+    token_file: str = ""
+    names: list[str] = field(default_factory=list)  # by which browsers reach it
+    cert_file: str = ""
+    key_file: str = ""
+
+    def __post_init__(self) -> None:
+        if not (self.token_file or is_loopback(self.host)):
+            raise ValueError(f"on {self.host} others could see and shelve alerts; set a token_file")
+
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"http{'s' * bool(self.cert_file)}://{host}:{self.port}/"
 
 
 class Asset(Table, frozen=True):
@@ -147,7 +160,7 @@ class Config(Table, frozen=True):
     disk_cap_mb: Annotated[int, Meta(ge=20)] = 1000
     device: Device = "auto"
     broker: Broker = Broker()
-    http: Http = Http()
+    http: Http = field(default_factory=Http)
 
     def __post_init__(self) -> None:
         if self.name:
@@ -180,7 +193,6 @@ def load_config(path: Path, needs_assets: bool = True) -> Config:
     runtime = _beside(folder, config.runtime_dir) or _granted("RUNTIME") or f"{state}/run"
     if Path(runtime) == Path(state):
         raise UserError(f"{path}: runtime_dir and state_dir are both {state}; leave one out")
-    secrets = {key: _secret(folder, getattr(config.broker, key)) for key in SECRETS}
     assets = {}
     for asset, settings in config.assets.items():
         key, suffix = ("machine", ".toml") if settings.machine else ("model", ".bundle")
@@ -192,7 +204,8 @@ def load_config(path: Path, needs_assets: bool = True) -> Config:
         name=name,
         state_dir=state,
         runtime_dir=runtime,
-        broker=structs.replace(config.broker, **secrets),
+        broker=_with_secrets(config.broker, folder),
+        http=_with_secrets(config.http, folder),
         assets=assets,
     )
 
@@ -204,6 +217,11 @@ def _beside(folder: Path, name: str) -> str:
 def _granted(kind: str) -> str:
     """A folder from systemd."""
     return os.environ.get(f"{kind}_DIRECTORY", "").split(":")[0]
+
+
+def _with_secrets(table: T, folder: Path) -> T:
+    files = {key: name for key, name in structs.asdict(table).items() if key.endswith("_file")}
+    return structs.replace(table, **{key: _secret(folder, name) for key, name in files.items()})
 
 
 def _secret(folder: Path, name: str) -> str:

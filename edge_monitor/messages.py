@@ -14,6 +14,8 @@ Status = Literal["ok", "degraded", "no_verdict"]
 # After the status signals of NAMUR NE 107.
 Condition = Literal["good", "maintenance_required", "out_of_specification", "failure"]
 
+# So that colour never stands alone.
+SIGNS = {"ok": "·", "advisory": "●", "warning": "▲", "critical": "■"}
 Short = Annotated[str, msgspec.Meta(max_length=128)]
 LONGEST_SHELF = 90 * 86_400
 
@@ -74,6 +76,7 @@ class Alert(Message, frozen=True):
     message: str
     advice: str
     evidence: Evidence | None
+    since: str | None = None  # when it was raised
     shelved: bool = False
     shelf: Shelf | None = None
     by: str | None = None  # who brought about this event, and why

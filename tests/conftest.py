@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import structlog
 from hypothesis import settings
 from lab.parts import Missing, Mosquitto
 from press import DESCRIPTION, make_recording
@@ -63,4 +64,5 @@ def cli(capsys):
         capsys.readouterr()
         return main([str(argument) for argument in arguments]), *capsys.readouterr()
 
-    return run
+    yield run
+    structlog.reset_defaults()  # a command may have pointed the log at this test's capture

@@ -17,10 +17,11 @@ from lab.plant import play
 from line import Aligned
 from press import MACHINE, START, bundle, make_recording
 
+from edge_monitor.bundle import Input
 from edge_monitor.config import Asset
-from edge_monitor.machine import load_machine
+from edge_monitor.machine import Sensor, load_machine
 from edge_monitor.payloads.limits import Malformed
-from edge_monitor.payloads.source import Source
+from edge_monitor.payloads.source import LAST_MARK, Source
 from edge_monitor.recordings.read import read_recording
 
 MS, ISO = int(START * 1000), "2026-01-01T00:00:00.0000000Z"
@@ -36,6 +37,8 @@ def read(format, *payloads, topic="gw/P", complain=print, **settings):
     for payload in payloads:
         data = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
         for _, sensor, t, _, block in source.read(topic, data, START + 9):
+            if sensor == LAST_MARK:
+                continue
             values = [None if math.isnan(v) else v for v in np.frombuffer(block, np.float32)]
             result.append((sensor, round(t - START, 3), values))
     return result
@@ -268,3 +271,20 @@ def test_the_same_real_cycles_give_the_same_states_in_every_format(data, broker,
             format
         )
         assert [d["status"] for d in diagnoses] == ["ok", "ok"], format
+
+
+def test_a_few_stale_or_impossible_times_cost_no_cycle():
+    recording = make_recording([0, 0, 0])
+    machine = msgspec.structs.replace(
+        MACHINE, sensors=MACHINE.sensors | dict.fromkeys("UV", Sensor(1))
+    )
+    model, messages = bundle(machine=machine), changes_only(recording)
+    model.manifest.inputs.extend(Input(name, 20, 0, 1) for name in "UV")
+    stale = kepware(
+        ("U", 1, False, -MS), ("V", 1, False, -MS), ("T", 1, False, -2 * MS), ("T", 9, True, 9500)
+    )
+    intake = Aligned({"a": (model, asset("kepware"))})
+    intake.receive([*messages[:10], ("gw", json.dumps(stale).encode()), *messages[10:]])
+    np.testing.assert_array_equal(
+        intake.out["a"][0].streams[0].samples(), recording.streams["P"][0]
+    )

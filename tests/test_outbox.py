@@ -59,3 +59,9 @@ def test_a_day_without_a_broker_loses_no_alert_and_takes_no_more_memory(press, t
         outbox.add(event(VALVE if second % 3600 == 0 else "edge-monitor/a/diagnosis", second))
     assert len(outbox) <= MOST_WAITING + 24
     assert [n for n in deliver(outbox) if n % 3600 == 0] == [*range(0, 86_400, 3600)]
+
+
+def test_an_unsent_event_does_not_follow_a_later_one_that_the_broker_has():
+    outbox = Outbox([event(VALVE, 3)], [])
+    outbox.restore({VALVE: b"5"}, [VALVE])
+    assert deliver(outbox) == []

@@ -6,16 +6,18 @@ import json
 import math
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
+from lab import gateways
 from lab.parts import Client, Daemon, until
-from line import Aligned
-from press import MACHINE, START, bundle
+from line import Aligned, Line
+from press import MACHINE, START, bundle, make_recording
 
 from edge_monitor.config import Asset
 from edge_monitor.daemon.work import Rebirth
 from edge_monitor.mqtt.link import Received
-from edge_monitor.payloads.source import LOST, Source
+from edge_monitor.payloads.source import ALIASES, LOST, Source
 from edge_monitor.payloads.sparkplug import rebirth_request
 
 VECTORS = json.loads(Path(__file__).with_name("sparkplug_vectors.json").read_text())
@@ -40,6 +42,7 @@ class Host:
         return [
             sensor if sensor == LOST else (sensor, round(t - START, 2), self.values(block))
             for _, sensor, t, _, block in self.source.read(*message(name), 0)
+            if sensor != ALIASES
         ]
 
     @staticmethod
@@ -69,8 +72,30 @@ def test_a_gap_in_the_sequence_ends_held_values_and_asks_for_a_rebirth():
     assert host.hear("dbirth") and host.hear("aliases") and host.asked == [NCMD]
 
 
-def test_aliases_are_not_trusted_after_a_gap_that_could_hide_a_birth():
-    assert Host("nbirth", "dbirth").hear("missing") == [LOST]
+def test_aliases_end_with_the_nodes_life():
+    assert Host("nbirth", "dbirth", "ndeath").hear("aliases") == []
+
+
+def test_aliases_and_a_cycle_counter_outlive_a_restart(press, tmp_path):
+    settings = msgspec.toml.decode(gateways.settings("sparkplug") + "tags.N = 'cycle'")
+    recording = make_recording([0, 1, 2])
+    recording.streams["N"] = np.repeat([[1], [2], [3]], 20, 1).astype(np.float32)
+    messages = [Received(*each) for each in gateways.publish_as("sparkplug", "a", recording, START)]
+    heard = []
+    for part in (messages[:17], messages[17:35], messages[35:]):
+        line = Line(tmp_path, press / "press.bundle", **settings)
+        line.receive(part)
+        heard += line.wait(1).diagnoses
+        line.close()
+    assert [(d.status, d.components["seal"].state) for d in heard] == [
+        ("ok", state) for state in ("tight", "worn", "blown")
+    ]
+
+
+def test_many_gaps_do_not_move_the_time_on():
+    intake = Aligned({"a": (bundle(), SETTINGS)})
+    intake.receive(map(message, ["nbirth", "dbirth", *["aliases", "missing"] * 100]))
+    assert intake.intake.feeds["a"].aligner.reach[1] == START + 4
 
 
 def test_the_sequence_wraps():

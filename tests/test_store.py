@@ -13,7 +13,7 @@ from press import START, cycles, make_recording, traffic
 from test_alerts import play
 
 from edge_monitor.config import Config
-from edge_monitor.errors import UserError
+from edge_monitor.errors import Failure, UserError
 from edge_monitor.inference.classifier import Classifier
 from edge_monitor.mqtt.link import Received
 from edge_monitor.store.history import read_history
@@ -151,3 +151,13 @@ def test_the_cpu_takes_over_from_a_device_that_fails(press, tmp_path):
     assert line.diagnoses[0].components["seal"].state == "worn"
     assert model.device == "cpu"
     assert "the CPU has taken over" in model.gpu_fault.text
+
+
+def test_a_state_file_that_is_locked_for_the_moment_is_left_alone(tmp_path):
+    store_in(tmp_path).close()
+    with (
+        sqlite3.connect(tmp_path / "state.sqlite") as other,
+        pytest.raises(Failure, match="locked"),
+    ):
+        other.execute("BEGIN EXCLUSIVE")
+        store_in(tmp_path)

@@ -79,6 +79,7 @@ def continental(text):
         lambda text: text.replace("\n", ",\n"),
         lambda text: "\n".join([text.splitlines()[0], *text.splitlines()[:0:-1]]),
         restamp("%Y-%m-%d %H:%M:%S.%f+02:00", hours=2),
+        lambda text: text.replace(",,\n", ",NaN,#N/A\n"),
         restamp("%Y/%m/%d %H:%M:%S.%f"),
         restamp("%d.%m.%Y %H:%M:%S.%f"),
         restamp("%m/%d/%Y %I:%M:%S.%f %p"),
@@ -206,6 +207,8 @@ AMBIGUOUS = restamp("%m/%d/%Y %H:%M:%S.%f", hours=-24 * 11)
         (restamp("%Y-%m-%d %H:%M:%S")(WIDE), LABELS, "line 3: P has another value .* too coarse"),
         (WIDE.replace(",F,", ",Flow,"), LABELS, "has no F, which press needs"),
         (WIDE.replace(",F,", ",P,"), LABELS, "two columns named 'P'"),
+        (restamp("%y-%m-%d %H:%M:%S.%f")(WIDE), LABELS, "line 2: .* could begin with the year"),
+        (WIDE, LABELS.replace(",tight", ',"tight'), "line 2: a quotation mark is never closed"),
         (WIDE.partition("\n")[2], LABELS, "expected a header"),
         (
             "time (ms)\tP\tF\tT\n0\t1,234\t2\t3\n10\t1,235\t2\t3",
@@ -214,7 +217,7 @@ AMBIGUOUS = restamp("%m/%d/%Y %H:%M:%S.%f", hours=-24 * 11)
         ),
         (WIDE.encode("utf-16-le").decode("latin-1"), LABELS, "save it as CSV UTF-8"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_a_bad_table_is_named_with_its_line(tmp_path, table, labels, message):
     with pytest.raises(UserError, match=message):
@@ -244,3 +247,16 @@ def test_a_draft_of_the_uci_layout(press):
     machine = msgspec.toml.decode(draft_machine(press / "wear", "p", Options()), type=Machine)
     assert (machine.window, machine.sensors["F"]) == (Windowing(20), Sensor(10))
     assert read_recording(press / "wear", machine).labels[::2, 0].tolist() == [0, 1, 2, 0]
+
+
+def test_labels_by_file_and_time_together_and_by_whole_days(tmp_path):
+    both = LABELS.replace("start", "file,start").replace("\n2026", "\nweek.csv,2026")
+    assert_clean(read(tmp_path, WIDE, both))
+    days = "start,end,seal\n2026-01-13,2026-01-13,worn"
+    assert read(tmp_path, WIDE, days, timezone="UTC").labels[:, 0].tolist() == [1, 1, 1]
+
+
+def test_among_decimal_commas_a_point_marks_thousands(tmp_path):
+    rows = "".join(f"{n};1,5;2.400;40\n" for n in range(20))
+    recording = read(tmp_path, "time [s];P;F;T\n" + rows, "start;end;seal\n0;;tight")
+    assert [stream[0, 0] for stream in recording.streams.values()] == [1.5, 2400, 40]

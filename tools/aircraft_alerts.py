@@ -69,6 +69,7 @@ def main() -> None:
         typical = degradation.states[name]
         sizes = np.linspace(typical - 0.5, typical + 0.5, TRIALS)
         delays = [pipeline.delay(name, size) for size in sizes]
+        caught = [delay for delay in delays if delay < np.inf] or [np.nan]
         step = 0.1 if name == "filter_clogged" else -0.1  # towards health
         mildest, size = np.nan, typical + 5 * step
         while degradation.state(size) and all(
@@ -77,7 +78,7 @@ def main() -> None:
             mildest, size = size, round(size + step, 1)
         print(
             f"{name:<19} alerted in {np.isfinite(delays).sum()} of {TRIALS} runs; "
-            f"delay: median {np.median(delays):.1f} s, longest {max(delays):.1f} s; "
+            f"delay: median {np.median(caught):.1f} s, longest {max(caught):.1f} s; "
             f"mildest caught within {DEADLINE} s in all {TRIALS} runs: {mildest:g} mm",
             flush=True,
         )

@@ -103,7 +103,9 @@ class Life:
         if not latest or not latest.active:
             seq = latest.seq + 1 if latest else 1
             identity = make_id(self._asset, self._component, seq, time)
-            return self._next("raised", time, id=identity, acknowledged=False, **changes)
+            return self._next(
+                "raised", time, id=identity, since=time, acknowledged=False, **changes
+            )
         acknowledged = latest.acknowledged and rank(state) < rank(latest)
         event: Event = "changed" if changes["active"] else "cleared"
         return self._next(event, time, acknowledged=acknowledged, **changes)

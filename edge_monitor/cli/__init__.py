@@ -19,15 +19,17 @@ from edge_monitor.cli import (
     history,
     replay,
     run,
+    schemas,
     shelve,
     simulate,
     train,
     unshelve,
+    watch,
 )
 from edge_monitor.errors import Failure, UserError
 
-COMMANDS = [demo, run, check, ack, shelve, unshelve, history]
-COMMANDS += [export, replay, diagnose, train, evaluate, simulate]
+COMMANDS = [demo, run, check, watch, ack, shelve, unshelve, history]
+COMMANDS += [export, replay, diagnose, train, evaluate, simulate, schemas]
 EXTRAS = {"safetensors": "train", "sklearn": "train", "matplotlib": "train", "amqtt": "demo"}
 EXTRAS["pyarrow"] = "tables"
 

@@ -10,9 +10,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import get_args
 
+import msgspec
 from msgspec import structs
 
-from edge_monitor.config import Device
+from edge_monitor.config import Broker, Config, Device, load_config
 from edge_monitor.errors import UserError
 from edge_monitor.machine import Machine, Windowing, load_machine
 from edge_monitor.tomlfile import check_name
@@ -26,6 +27,28 @@ def add_config(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="the daemon's configuration (default: monitor.toml)",
     )
+
+
+def add_broker(parser: ArgumentParser) -> None:
+    """For a command that needs no more of the configuration than how to reach the broker."""
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument(
+        "--config", type=Path, metavar="FILE", help="default: monitor.toml, if there is one"
+    )
+    either.add_argument("--broker", metavar="HOST[:PORT]", help="one that needs no login")
+
+
+def client_config(options: Namespace) -> Config:
+    if options.broker:
+        match = re.fullmatch(r"\[?(.*?)\]?(?::(\d+))?", options.broker, re.DOTALL)
+        assert match
+        try:
+            table = {"host": match[1], "port": match[2] and int(match[2])}
+            return Config(broker=msgspec.convert(table, Broker))
+        except msgspec.ValidationError:
+            raise UserError(f"{options.broker!r} is not a host, or a host and :port") from None
+    path = options.config or Path("monitor.toml")
+    return load_config(path, needs_assets=False) if options.config or path.exists() else Config()
 
 
 def add_device(parser: ArgumentParser) -> None:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from edge_monitor import topics
 from edge_monitor.cli import arguments
 from edge_monitor.config import Asset, load_config
+from edge_monitor.credentials import check_access
 from edge_monitor.machine import MARK
-from edge_monitor.mqtt.access import check_access
 
 if TYPE_CHECKING:
     from edge_monitor.bundle import Bundle
@@ -34,7 +34,7 @@ def run(options: Namespace) -> None:
     from edge_monitor.bundle import bundle_of
 
     config = load_config(options.config)
-    check_access(config.broker)
+    check_access(config)
     if config.device == "cuda":
         from edge_monitor.inference.torchscript import choose_device
 

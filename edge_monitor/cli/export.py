@@ -25,8 +25,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.recordings.export import as_columns, write_table
-    from edge_monitor.store.recorder import find_windows, read_windows, start_of
+    from edge_monitor.recordings.export import table_of, write_table
+    from edge_monitor.store.recorder import find_windows, start_of
 
     config, asset, out = load_config(options.config), options.asset, options.out
     if out.suffix.lower() not in (".csv", ".tsv", ".parquet"):
@@ -41,8 +41,7 @@ def run(options: Namespace) -> None:
         )
     first, last = options.first or 0, options.last or math.inf
     chosen = [file for file in files if first <= start_of(file) < last]
-    sensors = {name: None for w in read_windows(chosen[:1] + chosen[-1:]) for name in w.streams}
-    pieces = as_columns(read_windows(chosen), [*sensors])
+    pieces = table_of(chosen)
     if not (head := next(pieces, None)):
         kept = " to ".join(format_time(start_of(file)) for file in (files[0], files[-1]))
         raise UserError(f"no window of {asset} starts in that time; they go from {kept}")

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from edge_monitor.cli import arguments
-from edge_monitor.config import load_config
 from edge_monitor.errors import UserError
 from edge_monitor.messages import Command
 
@@ -21,7 +20,7 @@ def add_alert(parser: ArgumentParser, needs_reason: bool = False) -> None:
         "--reason", required=needs_reason, default="", metavar="TEXT", help="kept in the history"
     )
     parser.add_argument("--by", metavar="NAME", help="who does it (default: your login name)")
-    arguments.add_config(parser)
+    arguments.add_broker(parser)
 
 
 def carry_out(options: Namespace, action: str, **more: Any) -> None:
@@ -29,8 +28,8 @@ def carry_out(options: Namespace, action: str, **more: Any) -> None:
 
     from edge_monitor.mqtt.commands import send_command
 
-    config = load_config(options.config, needs_assets=False)
-    if config.assets:
+    config = arguments.client_config(options)
+    if config.assets and options.config:
         config.asset(options.asset)
     fields = {
         "request": secrets.token_hex(12),

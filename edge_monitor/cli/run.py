@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from edge_monitor.cli import arguments
 from edge_monitor.config import load_config
-from edge_monitor.mqtt.access import check_access
+from edge_monitor.credentials import check_access
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     config = load_config(options.config)  # first, so that a mistake does not wait for torch
-    check_access(config.broker)
+    check_access(config)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     # The matrices are small: more threads would only spin. Read when numpy is first imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

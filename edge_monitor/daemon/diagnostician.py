@@ -1,7 +1,7 @@
 """Turns work into the messages to publish, and commits both. It blocks, so it runs off the loop."""
 
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
@@ -11,6 +11,7 @@ from edge_monitor import topics
 from edge_monitor.alerts.asset import Alerts
 from edge_monitor.alerts.life import Declined, Now
 from edge_monitor.config import Asset
+from edge_monitor.daemon import stages
 from edge_monitor.daemon.work import Rebirth, Silence, Work
 from edge_monitor.health import assess_health, is_news, silent_health
 from edge_monitor.inference.model import Judgement, Model
@@ -30,6 +31,7 @@ Outgoing = Iterator[tuple[str, Message | bytes]]
 
 class Diagnostician:
     def __init__(self, store: Store, recorder: Recorder) -> None:
+        self.windows: Counter[tuple[str, str]] = Counter()  # by asset and status
         self._store, self._recorder = store, recorder
         self._settings: Mapping[str, Asset] = {}
         self._models: Mapping[str, Model] = {}
@@ -107,13 +109,16 @@ class Diagnostician:
 
     def _commit(self, outgoing: Iterable[tuple[str, Message | bytes]]) -> list[Letter]:
         letters = [self._store.post(topic, message) for topic, message in outgoing]
-        self._store.commit()
+        with stages.COMMIT.time() if letters else contextlib.nullcontext():
+            self._store.commit()
         return letters
 
     def _on_window(self, asset: str, window: Window, judgement: Judgement) -> Outgoing:
         model, alerts = self._models[asset], self._alerts[asset]
         diagnosis = model.diagnosis(asset, window, judgement)
-        if judgement.finding not in ("idle", "recording"):
+        unjudged = judgement.finding in ("idle", "recording")
+        self.windows[asset, judgement.finding if unjudged else judgement.status] += 1
+        if not unjudged:
             yield topics.diagnosis(asset), diagnosis
         if window.streams:  # an aborted cycle says nothing about the sensors
             before = self._health[asset]
@@ -168,7 +173,8 @@ def _announce(events: Iterable[Alert]) -> Outgoing:
 
 def _judge(model: Model, windows: list[Window]) -> list[Judgement]:
     try:
-        return model.judge(windows)
+        with stages.INFERENCE.time():
+            return model.judge(windows)
     except Exception:
         # After a crash the journal would bring the same window back, again and again.
         if len(windows) > 1:

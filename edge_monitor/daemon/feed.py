@@ -10,7 +10,7 @@ from edge_monitor.daemon.work import Item, Silence
 from edge_monitor.machine import MARK
 from edge_monitor.messages import Command
 from edge_monitor.payloads.requests import decode_request
-from edge_monitor.payloads.source import LOST, Entry
+from edge_monitor.payloads.source import LOST, MEMORY, Entry
 from edge_monitor.store.journal import Bookmark
 from edge_monitor.windows.aligner import Aligner
 
@@ -29,6 +29,8 @@ class Feed:
         self.asset, self.bundle, self.settings = asset, bundle, settings
         self.aligner = Aligner(bundle, settings, self._pass_on, self._count)
         self.numbers = {sensor: number for number, sensor in enumerate(self.aligner.sensors)}
+        self.messages = 0
+        self.memory: dict[str, bytes] = {}  # its source's
         self.heard = -math.inf  # when a sample last came
         self.unmarked = False  # it has taken entries since its last bookmark
         self.resting = False  # it has timed out, and so has no window open
@@ -49,16 +51,22 @@ class Feed:
             self._pass_on(decode_request(data, Command))
         elif name == LOST:
             self.aligner.interrupt()
+        elif name.startswith(MEMORY):
+            self.memory = self.memory | {name: data}
 
     def has_taken(self, entry: Entry) -> bool:
         _, name, t, _, data = entry
         sensor = self.numbers.get(name)
         return sensor is not None and self.aligner.knows(sensor, t, data)
 
+    def bookmark(self, position: int) -> Bookmark:
+        return Bookmark(position, self.aligner.place, self.memory)
+
     def catch_up(self) -> None:
         """The bookmark has been reached: from here on, all is new."""
         if self.behind:
             self.aligner.restore(self.behind.place)
+            self.memory = self.behind.memory
             self.behind = None
 
     def tick(self, now: float, listened: float) -> None:

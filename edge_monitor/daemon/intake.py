@@ -62,7 +62,7 @@ class Intake:
         for asset, (bundle, settings) in assets.items():
             feed = self.feeds.get(asset)
             if not feed or feed.bundle is not bundle or feed.settings != settings:
-                place = Bookmark(self.position, feed.aligner.place) if feed else None
+                place = feed.bookmark(self.position) if feed else None
                 rebuilt[asset] = feed = Feed(asset, bundle, settings, self._queue, self._drop)
                 feed.behind = place or bookmarks.get(asset)
             feeds[asset] = feed
@@ -77,8 +77,9 @@ class Intake:
                     feed.take(entry)
             self.position = max(self.position, first + len(entries))
             yield self._collect(first + len(entries))
-        for feed in rebuilt.values():
+        for asset, feed in rebuilt.items():
             feed.catch_up()
+            self._sources[asset][0].recall(feed.memory)
 
     def receive(self, batch: Sequence[Incoming], now: float) -> Iterator[Work]:
         entries: list[Entry] = []
@@ -87,12 +88,14 @@ class Intake:
         for message in batch:
             topic, payload = message.topic, message.payload
             for feed, source in find(topic):
+                feed.messages += 1
                 spent[feed.asset] += 1 + len(payload) // flood.BYTES_PER_MESSAGE
                 try:
                     if not source:
                         read = self._read_request(feed, message)
                     elif feed.asset in closed:
                         self.drops.add(topic, "flood")
+                        source.note_loss()
                         continue
                     elif read := source.read(topic, payload, arrival):
                         feed.heard = now
@@ -180,6 +183,6 @@ class Intake:
         work, self._work = self._work, []
         for asset in self._due:
             self.feeds[asset].unmarked = False
-            work.append((asset, Bookmark(position, self.feeds[asset].aligner.place)))
+            work.append((asset, self.feeds[asset].bookmark(position)))
         self._due.clear()
         return work

@@ -16,6 +16,7 @@ from edge_monitor.daemon.pipeline import Pipeline
 from edge_monitor.daemon.systemd import notify
 from edge_monitor.errors import UserError
 from edge_monitor.store.state import Store
+from edge_monitor.web.server import serve_http
 
 log = structlog.get_logger()
 
@@ -36,9 +37,10 @@ async def serve(path: Path, config: Config) -> None:
     inflow = _start(
         pipeline.take_in(), pipeline.announce(), _tick(pipeline), _reload(path, pipeline, reload)
     )
+    inflow += _start(serve_http(pipeline))
     outflow = diagnosing, publishing = _start(pipeline.diagnose(), pipeline.publish())
     notify("READY=1")
-    log.info("ready", name=config.name, assets=len(config.assets))
+    log.info("ready", name=config.name, assets=len(config.assets), dashboard=config.http.url)
     try:
         await _unless_failing([*inflow, *outflow], stop.wait())
         notify("STOPPING=1")

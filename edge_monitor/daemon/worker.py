@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn, ParamSpec, TypeVar
 
 from edge_monitor.alerts.life import Now
+from edge_monitor.daemon import stages
 from edge_monitor.daemon.diagnostician import Diagnostician
 from edge_monitor.daemon.work import Work
 from edge_monitor.topics import Letter
@@ -28,11 +29,13 @@ class Worker:
         self._diagnostician, self._send = diagnostician, send
         self._thread = ThreadPoolExecutor(1, "diagnostician")
         self._waiting: Work = []
+        self._since = 0.0
         self._more, self._next_done = asyncio.Event(), asyncio.Event()
 
     async def add(self, work: Work) -> None:
         """Queues it at once, and then pushes back if too much is waiting."""
         if work:
+            self._since = self._since if self._waiting else time.monotonic()
             self._waiting += work
             self._more.set()
             if len(self._waiting) > MOST_WAITING:
@@ -59,5 +62,6 @@ class Worker:
             work, done = self._waiting, self._next_done
             self._waiting, self._next_done = [], asyncio.Event()
             if work:
+                stages.QUEUE.observe(time.monotonic() - self._since)
                 await self.post(self._diagnostician.process, work, now())
             done.set()

@@ -19,8 +19,8 @@ from rich.console import Console
 from rich.text import Text
 
 from edge_monitor import topics
-from edge_monitor.config import Broker
-from edge_monitor.demo.broker import find_program, local_broker
+from edge_monitor.config import Broker, Http
+from edge_monitor.demo.broker import find_program, free_port, is_listening, local_broker
 from edge_monitor.demo.child import child
 from edge_monitor.demo.story import STORIES
 from edge_monitor.errors import Failure
@@ -41,17 +41,18 @@ def show(duration: float) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     console, news = Console(highlight=False, soft_wrap=True), News()
+    http = Http(port=free_port()) if is_listening(Http().port) else Http()
     with (
         contextlib.suppress(KeyboardInterrupt),
         tempfile.TemporaryDirectory(prefix="edge-monitor-demo-") as name,
         local_broker(folder := Path(name)) as broker,
-        child(_daemon_command(folder, broker), folder / "daemon.log") as daemon,
+        child(_daemon_command(folder, broker, http), folder / "daemon.log") as daemon,
         _listening(broker, news),
     ):
         kind = "Mosquitto" if find_program("mosquitto") else "amqtt"
         console.print(
             f"Edge Monitor is watching two [bold]simulated[/] machines, through "
-            f"{kind} on {broker}. To listen in:\n\n"
+            f"{kind} on {broker}.\n\n    Dashboard: [bold]{http.url}[/]\n"
             f"    mosquitto_sub -h {broker.host} -p {broker.port} -v -t '{ALERTS}'\n\n"
             "Ctrl-C stops it all. The first start compiles for a few seconds.\n"
         )
@@ -69,10 +70,11 @@ def show(duration: float) -> None:
                 console.print(f"{time.monotonic() - began:5.1f} s  {item[0]:<8} ", item[1])
 
 
-def _daemon_command(folder: Path, broker: Broker) -> list[str]:
+def _daemon_command(folder: Path, broker: Broker, http: Http) -> list[str]:
     config = folder / "monitor.toml"
     assets = "".join(f'assets.{asset}.model = "{s.machine}"\n' for asset, s in STORIES.items())
-    config.write_text(f'name = "demo"\nstate_dir = "state"\nbroker.port = {broker.port}\n{assets}')
+    ports = f"broker.port = {broker.port}\nhttp.port = {http.port}\n"
+    config.write_text(f'name = "demo"\nstate_dir = "state"\nruntime_dir = "run"\n{ports}{assets}')
     return [sys.executable, "-m", "edge_monitor", "run", "--config", str(config)]
 
 

@@ -7,19 +7,23 @@ from collections.abc import AsyncIterator
 from typing import NoReturn
 
 import aiomqtt
+import structlog
 
 from edge_monitor.config import Broker
-from edge_monitor.mqtt.access import read_password, tls_context
+from edge_monitor.credentials import read_password, tls_context
 from edge_monitor.mqtt.link import Hello, Received, Refused, in_requests
 
+log = structlog.get_logger()
+
 LOGIN_CODES = (134, 135)
+MOST_QUEUED = 100_000  # it cannot be made to stop reading, so beyond this it drops messages
 
 
 @contextlib.asynccontextmanager
 async def open_aiomqtt(broker: Broker, hello: Hello) -> AsyncIterator["AiomqttLink"]:
     # aiomqtt hands over messages more slowly than it reads them, so its queue would grow without
     # end. Owning the queue lets each turn empty it.
-    inbox: asyncio.Queue[aiomqtt.Message] = asyncio.Queue()
+    inbox: asyncio.Queue[aiomqtt.Message] = asyncio.Queue(MOST_QUEUED)
     # A new client for each connection: a reused one returns before the broker has answered.
     client = aiomqtt.Client(
         *broker.address,
@@ -60,6 +64,8 @@ async def _receive(
 ) -> NoReturn:
     while True:
         batch = [await anext(client.messages), *(inbox.get_nowait() for _ in range(inbox.qsize()))]
+        if len(batch) >= MOST_QUEUED:
+            log.error("messages came faster than they could be taken in, and some were dropped")
         wanted = (m for m in batch if hello.retained or not m.retain)
         await hello.deliver([Received(m.topic.value, m.payload, m.retain) for m in wanted])
 

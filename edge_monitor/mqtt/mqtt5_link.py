@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import mqtt5
 
 from edge_monitor.config import Broker
-from edge_monitor.mqtt.access import read_password, tls_context
+from edge_monitor.credentials import read_password, tls_context
 from edge_monitor.mqtt.link import SESSION_SECONDS, Hello, Refused, in_requests
 from edge_monitor.mqtt.packets import READ_BYTES, PacketReader
 

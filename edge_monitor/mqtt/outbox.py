@@ -78,10 +78,13 @@ class Outbox:
 
         `held` is what it retains. On the `adopted` topics that is newer than what the daemon had.
         """
-        for topic in adopted:
+        self.try_again()
+        if outdated := set(adopted):
+            self.done += [letter for letter in self._waiting if letter.topic in outdated]
+            self._waiting = deque(each for each in self._waiting if each.topic not in outdated)
+        for topic in outdated:
             self._delivered[topic].clear()
             self._delivered[topic].append(Letter(0, topic, held[topic]))
-        self.try_again()
         waiting = {(letter.topic, letter.payload) for letter in self._waiting}
         for topic, letters in self._delivered.items():
             if (topic, held.get(topic)) in waiting:

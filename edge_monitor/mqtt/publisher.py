@@ -31,10 +31,14 @@ class Publisher:
         status: DaemonStatus,
         outbox: Outbox,
         on_retained: Callable[[dict[str, bytes]], Awaitable[list[str]]],
+        on_batch: Callable[[float], None],
     ) -> None:
-        """`on_retained` is told what the broker holds, and gives the topics that it adopts."""
+        """`on_retained` is told what the broker holds, and gives the topics that it adopts.
+
+        `on_batch` is told the seconds until each batch was acknowledged.
+        """
         self.outbox, self.connected = outbox, False
-        self._broker, self._on_retained = broker, on_retained
+        self._broker, self._on_retained, self._on_batch = broker, on_retained, on_batch
         self._assets = list(status.models)
         self._will = structs.replace(status, status="offline").encode()
         self._name, self._topic = status.name, topics.status(status.name)
@@ -92,10 +96,12 @@ class Publisher:
             self.connected = False
 
     async def _send(self, link: Link, batch: list[Letter]) -> None:
+        began = time.monotonic()
         receipts = [link.publish(each.topic, each.payload, each.retained) for each in batch]
         for letter, refusal in zip(batch, await asyncio.gather(*receipts), strict=True):
             self.outbox.answered(bool(refusal))
             self._report(letter.topic, refusal)
+        self._on_batch(time.monotonic() - began)
 
     async def _compare(self, link: Link, assets: list[str]) -> None:
         self._held = {}

@@ -129,7 +129,7 @@ class MappedJson:
         except (TypeError, OverflowError):
             times = [_written(str(stamp)[:64], self._unit) for stamp in stamps]
         else:
-            check_time(stamps[0], self._unit)
+            check_time(max(stamps[0], stamps[-1]), self._unit)
         return times
 
 

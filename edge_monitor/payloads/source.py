@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import structs
@@ -13,13 +13,20 @@ from edge_monitor.config import Asset
 from edge_monitor.errors import suggest
 from edge_monitor.machine import MARK, MAX_HZ, Machine
 from edge_monitor.payloads import native
+from edge_monitor.payloads.cycle_starts import CycleStarts
 from edge_monitor.payloads.influx import LineProtocol
 from edge_monitor.payloads.limits import LATEST_TIME, MOST_BYTES, Malformed, check_block, check_time
 from edge_monitor.payloads.mapped import MappedJson
 from edge_monitor.payloads.rows import Decoder, Row
 from edge_monitor.payloads.settings import Format, Mapping, Tag, with_preset
 
-LOST = "?"  # in place of a sensor's name: messages have gone missing
+if TYPE_CHECKING:
+    from edge_monitor.payloads.sparkplug import Sparkplug
+
+# In place of a sensor's name.
+LOST = "?"  # messages have gone missing
+MEMORY = "="  # begins the name of something that a restart must recall
+ALIASES, LAST_MARK = f"{MEMORY}aliases", f"{MEMORY}mark"
 MOST_TAGS = 10_000
 BLOCKS = (list, np.ndarray)
 
@@ -34,8 +41,8 @@ class Channel:
     sensor: str
     hz: float
     scaling: tuple[float, float] | None
-    t: float = -math.inf  # of its latest message or mark
-    latest: object = None
+    t: float = -math.inf  # of its latest message
+    latest: bytes = b""
     alike: int = 0  # different samples that have come with that time
 
 
@@ -53,14 +60,27 @@ class Source:
         self.channels: dict[str, Channel | None] = {}  # by each tag met; None for a stranger's
         self._machine, self._settings, self._complain = machine, settings, complain
         self._lost, self._stamp = False, 0.0
+        self._starts = CycleStarts(machine.window.seconds)
+        self._sparkplug: Sparkplug | None = None
         self._packed = settings.format == "float32"
         self._block = native.decode_float32 if self._packed else native.decode_json
         self._rows = make_decoder(settings.format, settings.mapping)
         if settings.format == "sparkplug":
-            from edge_monitor.payloads.sparkplug import Sparkplug  # protobuf is slow to import
+            from edge_monitor.payloads import sparkplug  # protobuf is slow to import
 
-            self._rows = sparkplug = Sparkplug(self.filters, self._note_loss, want_birth)
-            self.filters = sparkplug.filters
+            self._sparkplug = sparkplug.Sparkplug(
+                self.filters, self.note_loss, want_birth, complain
+            )
+            self._rows, self.filters = self._sparkplug, self._sparkplug.filters
+
+    def recall(self, memory: dict[str, bytes]) -> None:
+        if self._sparkplug and ALIASES in memory:
+            self._sparkplug.recall(memory[ALIASES])
+        if LAST_MARK in memory:
+            self._starts.recall(memory[LAST_MARK])
+
+    def note_loss(self) -> None:
+        self._lost = True
 
     def read(self, topic: str, payload: bytes, arrival: float) -> list[Entry]:
         if len(payload) > MOST_BYTES:
@@ -72,6 +92,9 @@ class Source:
             if self._lost:
                 self._lost = False
                 entries.insert(0, (self.asset, LOST, 0.0, 0.0, b""))
+            if self._sparkplug and self._sparkplug.changed:
+                self._sparkplug.changed = False
+                entries.append((self.asset, ALIASES, 0.0, 0.0, self._sparkplug.aliases))
             return entries
         if not (channel := self.channels.get(topic) or self._meet(topic, topic)):
             return []
@@ -97,7 +120,7 @@ class Source:
             elif not (channel := self.channels.get(tag) or self._meet(topic, tag)):
                 continue
             elif not 0 <= t < LATEST_TIME:
-                raise Malformed(f"{t:.6g} is no time")
+                self._complain(topic, "malformed", f"{channel.sensor}: {t:.6g} is no time")
             elif type(value) in BLOCKS:
                 runs.append((channel, t, value))
             else:
@@ -108,8 +131,12 @@ class Source:
         for channel, t, values in runs:
             if channel.sensor != MARK:
                 entries.append(self._entry(topic, channel, t, channel.hz, _pack(values)))
-            elif len(values) and self._starts_a_cycle(channel, t, native.as_number(values[0])):
-                entries.append((self.asset, MARK, t, 0.0, b""))
+            elif len(values):
+                before = self._starts.memory
+                if self._starts.is_start(t, native.as_number(values[0])):
+                    entries.append((self.asset, MARK, t, 0.0, b""))
+                if self._starts.memory != before:
+                    entries.append((self.asset, LAST_MARK, 0.0, 0.0, self._starts.memory))
         return entries
 
     def _entry(self, topic: str, channel: Channel, t: float, hz: float, block: bytes) -> Entry:
@@ -130,12 +157,6 @@ class Source:
                 )
         channel.latest = block
         return self.asset, channel.sensor, t, hz, block
-
-    def _starts_a_cycle(self, channel: Channel, t: float, value: float) -> bool:
-        """A flag that rises, a counter that moves on, or a value sent only at each start."""
-        news = value != channel.latest or abs(t - channel.t) > self._machine.window.seconds / 2
-        channel.t, channel.latest = t, value
-        return news and abs(value) > 0
 
     def _meet(self, topic: str, tag: str) -> Channel | None:
         if tag in self.channels:
@@ -158,9 +179,6 @@ class Source:
         if channel or (len(self.channels) < MOST_TAGS and len(tag) < 1000):
             self.channels[tag] = channel
         return channel
-
-    def _note_loss(self) -> None:
-        self._lost = True
 
 
 def make_decoder(format: Format, mapping: Mapping) -> Decoder | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 from google.protobuf.message import DecodeError
 
@@ -13,6 +14,9 @@ from edge_monitor.payloads.sparkplug_schema import ARRAYS, BOOLEAN, GOOD, SIGNED
 
 MOST_DEFINED = 100_000  # metrics of one node
 
+Defined = dict[tuple[str, int | str], tuple[str, int]]  # name and type, by device and alias or name
+Aliases = dict[tuple[str, str], Defined]  # by group and node
+
 
 @dataclass
 class Node:
@@ -20,16 +24,20 @@ class Node:
     born: bool = False
     session: int | None = None  # bdSeq, which tells the death of this life from an earlier one's
     seq: int | None = None
-    # A name and a type, by device and by alias or name.
-    defined: dict[tuple[str, int | str], tuple[str, int]] = field(default_factory=dict)
+    defined: Defined = field(default_factory=dict)
 
 
 class Sparkplug:
     def __init__(
-        self, topics: list[str], lost: Callable[[], None], want_birth: Callable[[str], None]
+        self,
+        topics: list[str],
+        lost: Callable[[], None],
+        want_birth: Callable[[str], None],
+        complain: Callable[[str, str, str], None],
     ) -> None:
         """`lost` hears that held values may be stale, and `want_birth` gets the topic to ask on."""
-        self._lost, self._want_birth = lost, want_birth
+        self._lost, self._want_birth, self._complain = lost, want_birth, complain
+        self.changed = False  # the aliases; whoever stores them resets it
         self._nodes: dict[tuple[str, str], Node] = {}
         for topic in topics:
             _, group, _, name, *device = topic.replace("#", "+").split("/")
@@ -39,6 +47,16 @@ class Sparkplug:
     def filters(self) -> list[str]:
         """All that each node says, since its devices share one sequence."""
         return [f"spBv1.0/{group}/+/{name}/#" for group, name in self._nodes]
+
+    @property
+    def aliases(self) -> bytes:
+        return msgspec.msgpack.encode({key: node.defined for key, node in self._nodes.items()})
+
+    def recall(self, aliases: bytes) -> None:
+        """They serve for what was queued during a restart, until the rebirth that it asks for."""
+        for key, defined in msgspec.msgpack.decode(aliases, type=Aliases).items():
+            if key in self._nodes:
+                self._nodes[key].defined = defined
 
     def __call__(self, topic: str, payload: bytes, arrival: float) -> list[Row]:
         _, group, kind, name, *rest = topic.split("/")
@@ -52,6 +70,7 @@ class Sparkplug:
         if kind == "NDEATH":
             if node.session is None or _session_of(message) in (None, node.session):
                 node.born = False
+                node.defined.clear()  # its next life may have other aliases
                 self._lost()
             return []
         if kind == "NBIRTH":
@@ -65,13 +84,14 @@ class Sparkplug:
                 return []  # sent twice
             self._lost()
             node.born = False
-            if step > 2 or message.seq == 1:  # what was missed may have given other aliases
-                node.defined.clear()
         node.seq = message.seq
         ours = device in node.devices or "+" in node.devices
+        self.changed |= (ours and kind.endswith("BIRTH")) or kind == "NBIRTH"
         if kind == "DDEATH" and ours:
             self._lost()
         rows = self._rows(node, device, kind.endswith("BIRTH"), message, arrival) if ours else []
+        if ours and message.metrics and not rows:
+            self._complain(topic, "no birth", "its aliases are unknown until the node sends births")
         if not node.born:
             self._want_birth(f"spBv1.0/{group}/NCMD/{name}")
         return rows

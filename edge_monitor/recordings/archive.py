@@ -61,7 +61,7 @@ def _listing(path: Path) -> Iterator[list[File]]:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
             _check_size(path, sum(member.file_size for member in members))
-            yield [_member(path, m.filename, partial(archive.read, m)) for m in members]
+            yield [_member(path, m.filename, partial(_unzip, archive, m)) for m in members]
     else:
         files, size = [], 0
         with tarfile.open(path) as tar:
@@ -70,6 +70,15 @@ def _listing(path: Path) -> Iterator[list[File]]:
                 if member.isfile() and (content := tar.extractfile(member)):
                     files.append(_member(path, member.name, partial(bytes, content.read())))
         yield files
+
+
+def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    try:
+        return archive.read(member)
+    except RuntimeError:
+        raise UserError(
+            f"{archive.filename} has a password or an unusual compression; unpack it yourself"
+        ) from None
 
 
 def _member(archive: Path, name: str, read: Callable[[], bytes]) -> File:

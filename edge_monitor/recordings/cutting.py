@@ -116,7 +116,10 @@ class Cutter:
             slots = starts[first : first + at_once, None] + step * np.arange(points * fine)
             nearest = self._nearest(series.times, slots, step)
             taken = np.where(nearest < 0, np.nan, series.values[nearest])
-            rows[first : first + at_once] = taken.reshape(-1, points, fine).mean(2)
+            taken = taken.reshape(-1, points, fine)
+            present = np.count_nonzero(~np.isnan(taken), 2)
+            enough = np.where(present >= 0.75 * fine, present, np.nan)
+            rows[first : first + at_once] = np.nansum(taken, 2) / enough
         return rows
 
     def _nearest(self, times: Doubles, slots: Doubles, step: float) -> Integers:

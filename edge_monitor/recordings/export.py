@@ -11,13 +11,14 @@ from edge_monitor.arrays import Arrays
 from edge_monitor.errors import UserError
 from edge_monitor.machine import MARK
 from edge_monitor.recordings.numbers import as_written
-from edge_monitor.store.recorder import Recorded
+from edge_monitor.store.recorder import read_windows
 
 
-def as_columns(windows: Iterable[Recorded], sensors: list[str]) -> Iterator[Arrays]:
+def table_of(files: list[Path]) -> Iterator[Arrays]:
     """A piece per window, without what the one before had. NaN is no sample at that time."""
+    sensors = {name: None for end in read_windows(files[:1] + files[-1:]) for name in end.streams}
     written, cycles = -1, 0
-    for window in windows:
+    for window in read_windows(files):
         samples = {name: np.frombuffer(data, np.float32) for name, data in window.streams.items()}
         times = {  # in microseconds
             n: round(window.start * 1e6)
@@ -71,11 +72,11 @@ def _write_parquet(pieces: Iterable[Arrays], path: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet
 
-    def table_of(piece: Arrays) -> pa.Table:
+    def arrow(piece: Arrays) -> pa.Table:
         columns = {name: pa.array(column, from_pandas=True) for name, column in piece.items()}
         return pa.table(columns | {"time": columns["time"].cast(pa.timestamp("us", "UTC"))})
 
-    tables = map(table_of, pieces)
+    tables = map(arrow, pieces)
     waiting = [*islice(tables, 100)]
     with pyarrow.parquet.ParquetWriter(path, waiting[0].schema) as writer:
         while waiting:

@@ -1,5 +1,6 @@
 """The table that says what state the machine was in, by file or by time."""
 
+import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -27,7 +28,8 @@ class Labels:
         )
         self._options = options
         self.by_file = self.sheet.find(*FILE)
-        if not (self.by_file or (self.sheet.find(*START) and self.sheet.find(*END))):
+        self.by_time = bool(self.sheet.find(*START) and self.sheet.find(*END))
+        if not (self.by_file or self.by_time):
             raise UserError(f"{file} needs a column `file`, or the columns `start` and `end`")
 
     def column(self, heading: str) -> list[str]:
@@ -57,7 +59,14 @@ class Labels:
         assert recording.starts is not None
         edges = []
         for names, otherwise in ((START, -np.inf), (END, np.inf)):
-            times = read_times(self.sheet, self.sheet.find(*names) or "", self._options)
+            heading = self.sheet.find(*names) or ""
+            times = read_times(self.sheet, heading, self._options)
+            if names is END and times.kind in ("zoned", "local"):  # a day by itself is all of it
+                days = [
+                    bool(re.fullmatch(r"[^:]*[-./ ][^:]+[-./ ][^:]+", c))
+                    for c in self.column(heading)
+                ]
+                times = times._replace(seconds=times.seconds + 86_400 * np.array(days))
             both = {each if each in ("zoned", "local") else "" for each in (kind, times.kind)}
             if len(both) > 1 and np.isfinite(times.seconds).any():
                 fix = (

@@ -1,5 +1,6 @@
 """A CSV, TSV or Parquet table with named columns, as people and their programs save it."""
 
+import contextlib
 import csv
 import io
 import re
@@ -65,7 +66,11 @@ class Sheet:
         return f"{self.name}, {'line' if self.separator else 'row'} {self.lines[row]}"
 
     def texts(self, heading: str) -> Any:
-        return pc.utf8_trim_whitespace(pc.fill_null(self.columns[heading].cast(pa.string()), ""))
+        try:
+            cells = self.columns[heading].cast(pa.string())
+        except pa.ArrowException:
+            raise UserError(f"{self.name}: {heading} holds no numbers and no text") from None
+        return pc.utf8_trim_whitespace(pc.fill_null(cells, ""))
 
     def numbers(self, heading: str, rows: Integers | None = None) -> tuple[Doubles, Flags]:
         """The values, NaN where there is none, and which cells were not empty."""
@@ -73,10 +78,12 @@ class Sheet:
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             column = pc.utf8_trim_whitespace(column)
             filled = pc.fill_null(pc.not_equal(column, ""), False)
-            try:
-                values = pc.if_else(filled, column, None).cast(pa.float64())
-            except pa.ArrowInvalid:
-                values = self._written(heading, column, rows)
+            values = None
+            # Among decimal commas, 2.400 would pass for a plain number.
+            if first_match(column[:1000], r"\.\d{3}$") is None or not self._has_commas:
+                with contextlib.suppress(pa.ArrowInvalid):
+                    values = pc.if_else(filled, column, None).cast(pa.float64())
+            values = self._written(heading, column, rows) if values is None else values
         else:
             filled = column.is_valid()
             try:
@@ -91,8 +98,10 @@ class Sheet:
         for word, number in (("true", "1"), ("false", "0"), ("\u2212", "-")):
             text = pc.replace_substring(text, word, number)
         text = pc.replace_substring_regex(text, r"(\d)[ '\x{a0}\x{202f}](\d{3})", r"\1\2")  # 1 500
-        if (comma := first_match(text, r"\d,\d")) is not None:
-            if self._decimal_comma is None:
+        comma = first_match(text, r"\d,\d")
+        only_groups = first_match(text, r"^[-+]?(\d{1,3}(\.\d{3})*|nan)$", False) is None
+        if comma is not None or (only_groups and self._has_commas and self._decimal_comma):
+            if comma is not None and self._decimal_comma is None:
                 raise UserError(
                     f"{self.where(comma if rows is None else rows[comma])}: the comma in "
                     f"{cells[comma].as_py()!r} could mark decimals or thousands; save with "
@@ -112,6 +121,11 @@ class Sheet:
                 f"{self.where(bad if rows is None else rows[bad])}: {cells[bad].as_py()[:40]!r} "
                 f"in {heading} is not a number; leave a missing sample empty or write NaN"
             ) from None
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        tops = (column[:1000] for column in self.columns.values() if self.separator)
+        return any(first_match(top, r"^\s*[-+]?[\d.]+,\d+\s*$") is not None for top in tops)
 
     @cached_property
     def _decimal_comma(self) -> bool | None:
@@ -170,6 +184,12 @@ def read_sheet(file: File, expected: Iterable[str] = ()) -> Sheet:
             f"{file}, line {at + 1 + problems[0].number}: {problems[0].actual_columns} cells where "
             f"the header on line {at + 1} has {len(headings)}; give every row the same number"
         )
+    if (
+        table.num_rows
+        and table.columns[-1][-1].as_py().strip().count("\n") > 1
+        and body.count(b'"') % 2
+    ):
+        raise UserError(f"{file}, line {at + 1 + table.num_rows}: a quotation mark is never closed")
     numbers = np.arange(1, table.num_rows + len(skipped) + 1)
     return _tidy(
         file, headings, table, at + 1 + np.delete(numbers, np.array(skipped, int) - 1), separator

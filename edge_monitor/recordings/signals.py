@@ -15,15 +15,13 @@ from edge_monitor.machine import MARK, Machine
 from edge_monitor.recordings.archive import File
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.sheet import INDEX, Sheet, first_match, key_of, read_sheet
-from edge_monitor.recordings.times import Kind, Times, read_times
+from edge_monitor.recordings.times import UNITS, Kind, Times, read_times
 
 TIME = ["time", "timestamp", "datetime", "t", "ts", "zeit", "zeitstempel", "date", "datum"]
-TIME += [
-    f"{word}_{unit}" for word in ("time", "timestamp") for unit in ("s", "ms", "us", "ns", "utc")
-]
+TIME += [f"{word}_{unit}" for word in ("time", "timestamp") for unit in (*UNITS, "utc")]
 NAME = ["sensor", "tag", "tagname", "name", "variable", "signal", "channel", "point", "field"]
 VALUE = ["value", "val", "v", "wert"]
-GOOD = ["", "good", "ok", "true", "192", "192.0"]
+GOOD = r"^(good.*|ok|true|192(\.0)?|)$"
 
 
 class Series(NamedTuple):
@@ -100,10 +98,23 @@ def read_signals(file: File, machine: Machine | None, options: Options) -> Signa
 
 def _series(sheet: Sheet, clock: Doubles, name: str, heading: str, rows: Integers | None) -> Series:
     values, filled = sheet.numbers(heading, rows)
-    if rows is not None and (quality := sheet.find("quality")):
-        good = pc.is_in(
-            pc.utf8_lower(sheet.columns[quality].take(rows).cast(pa.string())), pa.array(GOOD)
+    if rows is None:
+        # A slow sensor may be padded with NaN, which then says no more than an empty cell.
+        filled = (
+            filled & ~np.isnan(values)
+            if np.isnan(values[filled]).sum() > filled.sum() / 3
+            else filled
         )
+    elif quality := sheet.find("quality", "status"):
+        cells = pc.utf8_trim_whitespace(sheet.columns[quality].take(rows).cast(pa.string()))
+        good = np.asarray(
+            pc.fill_null(pc.match_substring_regex(cells, GOOD, ignore_case=True), True)
+        )
+        if not good.any():
+            raise UserError(
+                f"{sheet.where(rows[0])}: no sample of {name} has a good {quality}; "
+                f"if {cells[0].as_py()[:40]!r} means good, write Good or remove that column"
+            )
         values, filled = np.where(good, values, np.nan), np.ones_like(filled)
     chosen = np.flatnonzero(filled) if rows is None else rows[filled]
     with np.errstate(over="ignore"):

@@ -28,6 +28,10 @@ def sort_out(
     chosen = File.at(options.labels) if options.labels else next(iter(found), None)
     labels = Labels(chosen, machine, options) if chosen else None
     tables = [f for f in tables if f not in found and f.shown != str(options.labels)]
+    if not tables:
+        raise UserError(
+            f"{files[0]} is no table of samples; name the recording, and not its labels"
+        )
     # Those that the labels name come first, in that order. Otherwise 2 comes before 10.
     named = labels.files_among(tables) if labels and labels.by_file else []
     tables.sort(key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(20), str(f.path).lower()))
@@ -47,15 +51,16 @@ def read_tables(files: list[File], machine: Machine, options: Options) -> Record
     recording = Recording.join(parts)
     if not len(recording):
         raise UserError(f"{tables[0]} is shorter than a window of {machine.window.seconds:g} s")
-    if labels and labels.by_file:
-        source = np.repeat(np.arange(len(tables)), [len(part) for part in parts])
-        number = {file: n for n, file in enumerate(tables)}
-        covered = [source == number[file] for file in labels.files_among(tables)]
+    if labels:
+        covered = [np.ones(len(recording), bool)] * len(labels.sheet.lines)
+        if labels.by_time:
+            covered = labels.covered_by_time(recording, next(iter(kinds)))
+        if labels.by_file:
+            source = np.repeat(np.arange(len(tables)), [len(part) for part in parts])
+            number = {file: n for n, file in enumerate(tables)}
+            rows = zip(covered, labels.files_among(tables), strict=True)
+            covered = [cycles & (source == number[file]) for cycles, file in rows]
         recording = labels.apply(recording, covered, machine)
-    elif labels:
-        recording = labels.apply(
-            recording, labels.covered_by_time(recording, next(iter(kinds))), machine
-        )
     assert recording.starts is not None
     if not dated:
         return (

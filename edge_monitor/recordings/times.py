@@ -13,6 +13,8 @@ from edge_monitor.payloads.limits import PER_SECOND, likely_unit
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.sheet import Sheet, first_match
 
+UNITS = {unit: 1 / count for unit, count in PER_SECOND.items()}
+UNITS |= {"µs": 1e-6, "sec": 1, "seconds": 1, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 WRITTEN = (
     r"^(?:[a-z]+day,? )?"
@@ -63,12 +65,9 @@ def _numbers(sheet: Sheet, heading: str) -> Times:
     if unit := likely_unit(np.nanmax(values, initial=0)):
         return Times(values / PER_SECOND[unit], "zoned")
     stated = sheet.units.get(heading) or re.split(r"[\W_]", heading)[-1]
-    unit = {"sec": "s", "seconds": "s", "µs": "us"}.get(stated.lower(), stated.lower())
-    return (
-        Times(values / PER_SECOND[unit], "elapsed")
-        if unit in PER_SECOND
-        else Times(values, "counted")
-    )
+    if seconds := UNITS.get(stated.lower()):
+        return Times(values * seconds, "elapsed")
+    return Times(values, "counted")
 
 
 def _iso(texts: Any) -> Times | None:
@@ -117,7 +116,8 @@ def _written(sheet: Sheet, texts: Any, options: Options) -> Times:
     )
     clock = np.where(filled, 3600 * hour + 60 * number("minute") + number("second"), np.nan)
     if not has("a").any():
-        return Times(clock, "elapsed")
+        midnights = np.cumsum(np.diff(clock, prepend=clock[:1]) < -43_200)
+        return Times(clock + 86_400 * midnights, "elapsed")
 
     a, b, c = month("a"), month("b"), number("c")
     year_first, either = has("a", r"\d{4}"), has("a", r"^\d\d?$") & has("b", r"\d")
@@ -129,6 +129,9 @@ def _written(sheet: Sheet, texts: Any, options: Options) -> Times:
         if (either & (b > 12)).any()
         else None
     )
+    if not options.dates:
+        short = either & has("sep", "-") & ~has("c", r"\d{4}")
+        refuse(short, "could begin with the year; write that in full, or pass --dates dmy or mdy")
     if not order:
         refuse(either & (a != b), "could begin with the day or the month; pass --dates dmy or mdy")
     month_first = has("a", "[a-z]") | (either & (order == "mdy"))

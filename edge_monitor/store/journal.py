@@ -9,7 +9,6 @@ import struct
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
@@ -24,11 +23,12 @@ FILE_BYTES = 1 << 20
 _record = msgspec.msgpack.Decoder(tuple[int, list[Entry]])
 
 
-class Bookmark(NamedTuple):
+class Bookmark(msgspec.Struct, frozen=True):
     """An asset's entries before this position have been dealt with, and left its aligner here."""
 
     position: int
     place: Place
+    memory: dict[str, bytes] = {}
 
 
 class Journal:

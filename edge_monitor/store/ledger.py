@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from pathlib import Path
 
-from edge_monitor.errors import UserError
+from edge_monitor.errors import Failure, UserError
 from edge_monitor.fault import Fault
 from edge_monitor.messages import Alert
 
@@ -63,8 +63,11 @@ class Ledger:
                 self.rows[kind][key] = value
             validate(self.rows)
         except (sqlite3.Error, ValueError) as error:
+            if _code(error) == sqlite3.SQLITE_BUSY:
+                raise Failure(f"{path} is locked by another program") from None
             self.rows.clear()
-            self._fail(error)
+            # What could not be read must not be written over.
+            self._fail(error, unread=path.exists() and path.stat().st_size > 0)
             self._retry_at = 0.0
 
     def put(self, kind: str, key: str, value: bytes | None) -> None:
@@ -129,12 +132,12 @@ class Ledger:
             while _bytes_used(db) > self._history_bytes and _forget_oldest(db):
                 pass
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: Exception, unread: bool = False) -> None:
         self.close()
         self._changed, self._retry_at = None, time.monotonic() + RETRY_SECONDS
         files = [self._path.with_name(self._path.name + end) for end in ("", "-wal", "-journal")]
         try:
-            if getattr(error, "sqlite_errorcode", DAMAGE[0]) & 0xFF in DAMAGE:
+            if unread or _code(error) in DAMAGE:
                 ending = time.strftime(".damaged-%Y%m%dT%H%M%SZ", time.gmtime())
                 for file in filter(Path.exists, files):
                     file.rename(f"{file}{ending}")
@@ -146,6 +149,10 @@ class Ledger:
         except OSError:
             pass  # the fault below is the one to report
         self.unwritable.begin(error)
+
+
+def _code(error: Exception) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
 def _bytes_used(db: sqlite3.Connection) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from edge_monitor import topics
 from edge_monitor.bundle import Bundle, Input
-from edge_monitor.columns import format_columns
+from edge_monitor.columns import format_columns, printable
 from edge_monitor.config import Asset
 from edge_monitor.machine import MARK
 from edge_monitor.payloads import native
@@ -58,6 +58,8 @@ class AssetSurvey:
             )
             return
         for _, sensor, t, hz, block in entries:
+            if sensor != MARK and sensor not in self._machine.sensors:
+                continue
             heard, values = (
                 self._heard.setdefault(sensor, Heard()),
                 np.frombuffer(block, np.float32),
@@ -118,7 +120,7 @@ class AssetSurvey:
             )
         elif absent and "malformed" not in self._complaints:
             advice += map(self._find, absent)
-        return format_columns(rows), [line if line.isprintable() else repr(line) for line in advice]
+        return format_columns(rows), [*map(printable, advice)]
 
     def _judge(self, each: Input, heard: Heard, usual_offset: float) -> tuple[str, str]:
         least, rate = each.points / self._machine.window.seconds, heard.rate

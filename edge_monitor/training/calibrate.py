@@ -28,6 +28,7 @@ def calibrate(
     augment: Augment,
     twin: Callable[[Floats], Floats] | None,
     sliding: bool,
+    anomaly: bool,
 ) -> Calibration:
     """`twin` is a network trained without fold 0. With none, as in the paper's recipe, the
     network decides alone and no sensor may be missing.
@@ -63,11 +64,19 @@ def calibrate(
             both = network[:, part] + weight * scores[held]
             scale = _best(1 / TEMPERATURES, both, truth[held], seen[held])
             trust[case, :, c] = scale, scale * weight
+    if anomaly:
+        # An alert takes two windows in a row, so a lone odd one need not raise the threshold.
+        distances = np.minimum(distances[1:], distances[:-1])
     # The floors matter only for a recording too short to hold anything back from.
     usual, common = np.maximum(np.quantile(distances, [0.99, 0.95]), 10.0 * len(inputs))
     familiar, remote = np.maximum(np.quantile(remoteness, [0.75, 0.95]), 0.01)
     return Calibration(
-        trust, ALLOWANCE * usual, common, familiar, remote, most_left_out(inputs) if twin else 0
+        trust,
+        ALLOWANCE * usual,
+        common,
+        familiar,
+        remote,
+        most_left_out(inputs) if twin or anomaly else 0,
     )
 
 

@@ -20,10 +20,11 @@ from edge_monitor.machine import Machine
 from edge_monitor.networks import ARCHITECTURES
 from edge_monitor.networks.shape import Shape
 from edge_monitor.networks.side_by_side import SideBySide
-from edge_monitor.training.augment import Augment, most_left_out
+from edge_monitor.training.augment import Augment
 from edge_monitor.training.calibrate import FOLDS, calibrate
 from edge_monitor.training.examples import Examples, measure_inputs, trustworthy
 from edge_monitor.training.fit import Trainer
+from edge_monitor.training.learn_band import learn_band
 from edge_monitor.training.learn_limits import learn_limits
 from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.learn_template import learn_template
@@ -169,21 +170,21 @@ def _learn(trainer: Trainer, plan: Plan, examples: Examples) -> Arrays:
     data, labels = normalize(inputs, examples.windows(inputs, chosen)), examples.labels[chosen]
     augment = Augment(machine, inputs, rng)
     shifted = augment.shift(data.values, 1.0)
-    sliding = bool(machine.window.hop)
+    sliding, anomaly = bool(machine.window.hop), plan.architecture == ANOMALY
     template = None if sliding else learn_template(inputs, data.values, labels)
     calibration = calibrate(
-        inputs, states, data.values, shifted, labels, folds[chosen], augment, twin, sliding
+        inputs, states, data.values, shifted, labels, folds[chosen], augment, twin, sliding, anomaly
     )
     limits = learn_limits(inputs, data)
-    if plan.architecture == ANOMALY:
+    if anomaly:
         # A reading out of range is then the very thing to report, and no reason to ignore a sensor.
         limits = limits._replace(low=np.full(len(inputs), -CLIP), high=np.full(len(inputs), CLIP))
-        calibration = calibration._replace(most_left_out=most_left_out(inputs))
     parts = {
         "limits": limits._asdict(),
         "profile": learn_profile(inputs, states, data.values, shifted, labels),
         "template": template._asdict() if template else {},
         "calibration": calibration._asdict(),
+        "band": learn_band(inputs, data.values, labels),
     }
     return {
         f"{part}/{key}": np.asarray(array)

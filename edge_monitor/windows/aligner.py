@@ -150,10 +150,8 @@ class Aligner:
 
     def interrupt(self) -> None:
         """Messages have been lost, so no value may be held beyond this moment."""
-        for ring in self._rings:
-            if self._hold and ring.end > -math.inf:
-                t = max(ring.end, self.clock)
-                ring.place(t, ring.hz, np.float32("nan").tobytes(), t + 1 / ring.hz)
+        for ring in self._rings if self._hold else ():
+            ring.interrupt(self.clock)
 
     def _begin_timeline(self) -> None:
         self._schedule = make_schedule(self.windowing)

@@ -19,6 +19,7 @@ SAME_INSTANT = 2e-5  # seconds: above the rounding error of epoch times, below 1
 MOST_BYTES = 1 << 24
 # A block's time, its rate, and the number of samples in all blocks up to its end.
 HEAD = struct.Struct("3d")
+MISSING = struct.pack("f", math.nan)
 
 
 class Stream(NamedTuple):
@@ -74,6 +75,13 @@ class Ring:
             self._last = last
         if self._count > self._prune_at:
             self._prune()
+
+    def interrupt(self, t: float) -> None:
+        """Hold no value beyond `t`, or beyond the latest sample if that is later."""
+        if self._values and self._values[-4:] != MISSING:
+            t, end = max(t, self.end), self.end
+            self.place(t, self.hz, MISSING, t + 1 / self.hz)
+            self.end = end
 
     def cut(self, start: float, seconds: float, margin: float = 0.0) -> tuple[Stream, bool]:
         """A window with `margin` seconds around it, and whether all of the window itself came."""

@@ -88,7 +88,8 @@ class Timeline:
 
     def most(self, times: list[float]) -> float:
         """The time that enough of the sensors have reached."""
-        return sorted(times)[-self._quorum(len(times))]
+        quorum = 1 + (len(times) > 2) if self._sparse else 1 + len(times) // 2
+        return sorted(times)[-quorum]
 
     def knows(self, sensor: int, t: float, block: bytes) -> bool:
         return bool((np.asarray(self._seen) == hash((sensor, t, block))).any())
@@ -121,12 +122,10 @@ class Timeline:
         self._alone = (since, t)
         agreeing = sum(abs(vote - t) <= near for vote in self._votes.values())
         # A few sensors are enough when they go on and on while the rest say nothing.
-        if agreeing >= self._quorum(len(self._reached)) or t - since > self._window + REACH:
+        alone = self._lateness if self._sparse and agreeing > 1 else self._window + REACH
+        if 2 * agreeing > len(self._reached) or t - since > alone:
             return self._follow(message)
         return None
-
-    def _quorum(self, sensors: int) -> int:
-        return 1 + (sensors > 2) if self._sparse else 1 + sensors // 2
 
     def _starts_over(self, t: float) -> bool:
         """The same messages again from the very first one on are a second replay.

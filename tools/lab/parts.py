@@ -115,8 +115,11 @@ class Daemon(Process):
     ) -> None:
         folder.mkdir(exist_ok=True)
         self.config, self.state = folder / "monitor.toml", folder / "state"
+        self.http = free_port()
+        self.url = f"http://{HOST}:{self.http}"
         self.config.write_text(
-            f'name = "test"\nstate_dir = "state"\n{top}\n[broker]\nport = {port}\n{broker}\n'
+            f'name = "test"\nstate_dir = "state"\n{top}\nhttp.port = '
+            f"{self.http}\n[broker]\nport = {port}\n{broker}\n"
             + "".join(f'[assets.{a}]\nmodel = "{model}"\n{each}\n' for a, model in assets.items())
         )
         command = [sys.executable, "-m", "edge_monitor", "run", "--config", self.config]

@@ -1,0 +1,164 @@
+"""The state of the fleet, as told by the published messages. The dashboard and `watch` show it."""
+
+import contextlib
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from edge_monitor.machine import DATA, SEVERITIES, UNKNOWN, Severity
+from edge_monitor.messages import Alert, DaemonStatus, Diagnosis, Health
+
+MOST_SPELLS = 200  # of each component
+
+
+class Spell(NamedTuple):
+    """Verdicts in a row that were the same."""
+
+    state: str
+    severity: Severity | None
+    start: str
+    end: str
+
+
+class Standing(NamedTuple):
+    """A component's active alert or, without one, its latest verdict."""
+
+    name: str
+    state: str
+    alert: Alert | None
+    suspect: bool = False  # the verdict is a fault, which is not yet confirmed
+    shelved: bool = False
+
+    @property
+    def words(self) -> str:
+        return self.state.replace("_", " ") + "?" * self.suspect
+
+    @property
+    def severity(self) -> Severity:
+        return self.alert.severity if self.alert else "ok"
+
+    @property
+    def urgency(self) -> int:
+        if not self.alert:
+            return int(self.suspect)
+        return (
+            1
+            if self.shelved
+            else 2 * SEVERITIES.index(self.severity) + (not self.alert.acknowledged)
+        )
+
+
+@dataclass
+class AssetPicture:
+    name: str
+    version: int = 0
+    diagnosis: Diagnosis | None = None
+    judged_at: float | None = None  # when the last verdict came, on the viewer's steady clock
+    health: Health | None = None
+    alerts: dict[str, Alert] = field(default_factory=dict)
+    spells: dict[str, deque[Spell]] = field(default_factory=dict)
+    daemon: str = ""
+    standings: list[Standing] = field(default_factory=list)  # worst first
+    order: tuple[int, ...] = (0,)
+
+    @property
+    def worst(self) -> Standing | None:
+        return next((s for s in self.standings if s.alert and not s.shelved), None)
+
+    @property
+    def data(self) -> str:
+        """The health of the data, in a few words."""
+        if not (health := self.health):
+            return "no data yet"
+        bad = [f"{name} {s.reason}" for name, s in health.sensors.items() if s.status != "good"]
+        if health.status == "failure" or not bad:
+            return health.reason.replace("_", " ") or "good"
+        return ", ".join(bad[:2]).replace("_", " ") + f" and {len(bad) - 2} more" * (len(bad) > 2)
+
+    def note(self, diagnosis: Diagnosis, now: float) -> None:
+        earlier, self.diagnosis = self.diagnosis, diagnosis
+        if earlier and diagnosis.start < earlier.start:
+            self.spells.clear()  # its clock has been set back
+        if diagnosis.components:
+            self.judged_at = now
+        # Sliding windows overlap, and a pause between cycles is a gap.
+        start = max(diagnosis.start, earlier.end) if earlier and self.spells else diagnosis.start
+        for name, verdict in diagnosis.components.items():
+            spells = self.spells.setdefault(name, deque(maxlen=MOST_SPELLS))
+            spell = Spell(verdict.state, verdict.severity, start, diagnosis.end)
+            if spells and spells[-1].state == spell.state and earlier and earlier.components:
+                spell = spell._replace(start=spells.pop().start)
+            spells.append(spell)
+
+    def take_stock(self) -> None:
+        verdicts = self.diagnosis.components if self.diagnosis else {}
+        standings = []
+        for name in {**self.spells, **self.alerts}:
+            alert, verdict = self.alerts.get(name), verdicts.get(name)
+            shelved = bool(alert and alert.shelved)
+            if alert and alert.active:
+                standings.append(Standing(name, alert.state, alert, shelved=shelved))
+            elif verdict:
+                suspect = verdict.severity not in (None, "ok")
+                standings.append(Standing(name, verdict.state, None, suspect, shelved))
+            elif name != DATA or shelved:
+                standings.append(Standing(name, UNKNOWN, None, shelved=shelved))
+        self.standings = sorted(standings, key=lambda standing: -standing.urgency)
+        self.order = (*(-each.urgency for each in self.standings if each.urgency), 0)
+
+
+class Picture:
+    def __init__(self) -> None:
+        self.assets: dict[str, AssetPicture] = {}
+        self.daemons: dict[str, DaemonStatus] = {}
+        self.version = self.alerts_version = 0  # of the last change
+
+    def worst_first(self) -> list[AssetPicture]:
+        return sorted(self.assets.values(), key=lambda asset: (asset.order, asset.name))
+
+    def hear(self, topic: str, payload: bytes, now: float) -> None:
+        """Whatever is not one of the daemon's messages is passed over."""
+        with contextlib.suppress(ValueError, RecursionError):
+            match topic.split("/")[1:]:
+                case ["_daemon", _]:
+                    self.note_daemon(msgspec.json.decode(payload, type=DaemonStatus))
+                    return
+                case [name, "diagnosis"]:
+                    diagnosis = msgspec.json.decode(payload, type=Diagnosis)
+                    self.touch(name).note(diagnosis, now)
+                case [name, "health"]:
+                    self.touch(name).health = msgspec.json.decode(payload, type=Health)
+                case [name, "alerts", component]:
+                    self.touch(name).alerts[component] = msgspec.json.decode(payload, type=Alert)
+                    self.alerts_version = self.version
+                case _:
+                    return
+            self.assets[name].take_stock()
+
+    def note_daemon(self, status: DaemonStatus) -> None:
+        before, self.daemons[status.name] = self.daemons.get(status.name), status
+        self.version += 1
+        if before and before.models == status.models and status.status == before.status:
+            return
+        for name in before.models.keys() - status.models.keys() if before else ():
+            if name in self.assets and self.assets[name].daemon == status.name:
+                del self.assets[name]
+        for name in status.models:
+            asset = self.touch(name)
+            if status.status == "online" or not asset.daemon:  # it may have moved to another
+                asset.daemon = status.name
+        self.alerts_version = self.version
+
+    def touch(self, name: str) -> AssetPicture:
+        asset = self.assets.get(name) or self.assets.setdefault(name, AssetPicture(name))
+        asset.version = self.version = self.version + 1
+        return asset
+
+
+def ago(seconds: float) -> str:
+    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return f"{seconds:.0f} s ago"
