@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[train,demo,dev]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[train,demo,bench,dev]'
 	touch $@
 
 demo: install

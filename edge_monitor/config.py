@@ -20,6 +20,7 @@ Device = Literal["auto", "cpu", "cuda"]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Text = Annotated[str, Meta(min_length=1)]
 
+MOST_ASSETS = 10_000  # of one table
 # Of `disk_cap_mb`.
 SHARES = {"history": 0.1, "journal": 0.3, "recordings": 0.55}
 
@@ -165,8 +166,9 @@ class Config(Table, frozen=True):
     def __post_init__(self) -> None:
         if self.name:
             check_name("a daemon", self.name)
-        for name in self.assets:
-            check_name("an asset", name)
+        for pattern in self.assets:
+            for name in expand(pattern):
+                check_name("an asset", name)
 
     def asset(self, name: str) -> Asset:
         if name not in self.assets:
@@ -193,12 +195,15 @@ def load_config(path: Path, needs_assets: bool = True) -> Config:
     runtime = _beside(folder, config.runtime_dir) or _granted("RUNTIME") or f"{state}/run"
     if Path(runtime) == Path(state):
         raise UserError(f"{path}: runtime_dir and state_dir are both {state}; leave one out")
-    assets = {}
-    for asset, settings in config.assets.items():
+    assets: dict[str, Asset] = {}
+    for pattern, settings in config.assets.items():
         key, suffix = ("machine", ".toml") if settings.machine else ("model", ".bundle")
         if not (written := getattr(settings, key)):
-            raise UserError(f"{path}: assets.{asset} needs a `model`, or a `machine` to record")
-        assets[asset] = structs.replace(settings, **{key: str(locate(written, suffix, folder))})
+            raise UserError(f"{path}: assets.{pattern} needs a `model`, or a `machine` to record")
+        located = structs.replace(settings, **{key: str(locate(written, suffix, folder))})
+        for asset in expand(pattern):
+            if assets.setdefault(asset, located) is not located:
+                raise UserError(f"{path}: {asset} is listed twice, the second time in {pattern}")
     return structs.replace(
         config,
         name=name,
@@ -208,6 +213,19 @@ def load_config(path: Path, needs_assets: bool = True) -> Config:
         http=_with_secrets(config.http, folder),
         assets=assets,
     )
+
+
+def expand(pattern: str) -> list[str]:
+    """As a shell would: `rig{01..40}` or `{north,south}-press`."""
+    if not (match := re.fullmatch(r"([^{]*)\{([^{}]+)\}(.*)", pattern)):
+        return [pattern]
+    before, choices, rest = match[1], match[2].split(","), expand(match[3])
+    if ends := re.fullmatch(r"(\d{1,9})\.\.(\d{1,9})", match[2]):
+        numbers = range(int(ends[1]), int(ends[2]) + 1)[: MOST_ASSETS + 1]
+        choices = [str(number).zfill(len(ends[1])) for number in numbers]
+    if not 0 < len(choices) * len(rest) <= MOST_ASSETS:
+        raise ValueError(f"{pattern!r} must stand for 1 to {MOST_ASSETS} assets")
+    return [before + choice.strip() + after for choice in choices for after in rest]
 
 
 def _beside(folder: Path, name: str) -> str:

@@ -71,7 +71,7 @@ class AssetPicture:
     def data(self) -> str:
         """The health of the data, in a few words."""
         if not (health := self.health):
-            return "no data yet"
+            return "none yet"
         bad = [f"{name} {s.reason}" for name, s in health.sensors.items() if s.status != "good"]
         if health.status == "failure" or not bad:
             return health.reason.replace("_", " ") or "good"

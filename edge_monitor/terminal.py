@@ -84,7 +84,7 @@ def render(picture: Picture, only: list[str], heading: str, height: int) -> Grou
 def _row(picture: Picture, asset: AssetPicture) -> list[Text]:
     daemon = picture.daemons.get(asset.daemon)
     data = asset.data if daemon and daemon.status == "online" else "not watched"
-    calm = data in ("good", "idle", "recording", "no data yet")
+    calm = data in ("good", "idle", "recording", "none yet")
     notable = [each for each in asset.standings if each.urgency or each.shelved]
     judged = [each for each in asset.standings if each.state != "unknown"]
     otherwise = "all well" if judged and len(judged) == len(asset.standings) else "no alert"

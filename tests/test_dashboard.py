@@ -25,7 +25,7 @@ expect.set_options(timeout=20_000)
 @pytest.fixture(scope="module")
 def plant(press, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plant")
-    names = ["worn", "blown", "guarded", "counted", *(f"idle{n}" for n in range(1000))]
+    names = ["worn", "blown", "guarded", "counted", "idle{1..1000}"]
     assets = dict.fromkeys(names, press / "press.bundle")
     with (
         Mosquitto(folder) as broker,

@@ -100,7 +100,7 @@ def test_a_reload_loses_no_window_and_a_bad_file_changes_nothing(plant, press, t
     # Another model and a longer delay in mid-cycle, one asset more and one fewer.
     bundle = read_bundle(str(press / "press.bundle"))
     write_bundle(bundle._replace(weights=bundle.weights + b" "), tmp_path / "second.bundle")
-    changed = text.replace("assets.acked", "assets.added")
+    changed = text.replace("acked", "added")
     changed = changed.rpartition("model =")[0] + f"model = '{tmp_path}/second.bundle'\n"
     daemon.config.write_text(changed + "raise_after = 40")
     daemon.reload()

@@ -60,6 +60,11 @@ class Process:
     def said(self, words: str) -> int:
         return self.log.read_text().count(words)
 
+    def cpu_seconds(self) -> float:
+        """Of all its threads, those that have ended too."""
+        clock = ~self.process.pid << 3 | 2  # as clock_getcpuclockid, which Python lacks, makes it
+        return time.clock_gettime(clock)
+
     def megabytes(self, field: str = "VmRSS") -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e6
@@ -120,7 +125,7 @@ class Daemon(Process):
         self.config.write_text(
             f'name = "test"\nstate_dir = "state"\n{top}\nhttp.port = '
             f"{self.http}\n[broker]\nport = {port}\n{broker}\n"
-            + "".join(f'[assets.{a}]\nmodel = "{model}"\n{each}\n' for a, model in assets.items())
+            + "".join(f'[assets."{a}"]\nmodel = "{model}"\n{each}\n' for a, model in assets.items())
         )
         command = [sys.executable, "-m", "edge_monitor", "run", "--config", self.config]
         super().__init__(command, folder / "daemon.log", env={**os.environ, **env})
@@ -135,6 +140,7 @@ class Client:
     """Hears all that the daemon publishes, and publishes as sensors do."""
 
     def __init__(self, port: int, prepare: Callable[[paho.Client], object] = id) -> None:
+        self.last_diagnosis = 0.0
         self._numbers = itertools.count()
         subscribed: list[object] = []
         self.paho = paho.Client(CallbackAPIVersion.VERSION2, secrets.token_hex(8), False)
@@ -159,6 +165,11 @@ class Client:
         pattern, known = f"edge-monitor/{topic}", self._by_topic.copy()
         heard = [m for name in known if paho.topic_matches_sub(pattern, name) for m in known[name]]
         return [json.loads(payload) for _, payload in sorted(heard)]
+
+    def count(self, leaf: str) -> int:
+        return sum(
+            len(heard) for name, heard in self._by_topic.copy().items() if name.endswith(leaf)
+        )
 
     def expect(self, topic: str, count: int) -> list[Any]:
         until(lambda: len(self.on(topic)) >= count)
@@ -185,4 +196,6 @@ class Client:
         self.publish(f"edge-monitor/{asset}/command", json.dumps(fields), retain)
 
     def _hear(self, client: paho.Client, data: object, message: paho.MQTTMessage) -> None:
+        if message.topic.endswith("/diagnosis"):
+            self.last_diagnosis = time.perf_counter()
         self._by_topic.setdefault(message.topic, []).append((next(self._numbers), message.payload))

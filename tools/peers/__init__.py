@@ -1,0 +1,1 @@
+"""What Edge Monitor is measured against."""
