@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from argparse import ArgumentParser, Namespace
 
 from edge_monitor.cli import arguments
@@ -19,6 +20,8 @@ def run(options: Namespace) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     # The matrices are small: more threads would only spin. Read when numpy is first imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # numba and structlog load these wherever they are installed, which costs the daemon 10 MB.
+    sys.modules.update(dict.fromkeys({"scipy", "cffi", "rich"} - sys.modules.keys()))  # type: ignore[arg-type]
 
     import asyncio
 

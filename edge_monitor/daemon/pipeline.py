@@ -49,7 +49,13 @@ class Pipeline:
         self.diagnostician.watch(models, config.assets, now())
         self.outbox = Outbox(store.unsent(), store.retained())
         self.outbox.keep_only(models)
-        self._subscriber = Subscriber(config.broker, config.name, store.filters, self._receive)
+        self._subscriber = Subscriber(
+            config.broker,
+            config.name,
+            store.filters,
+            self._receive,
+            lambda: bool(self.intake.gate.paced),
+        )
         self._publisher = Publisher(
             config.broker, self.status(), self.outbox, self._adopt, stages.PUBLISH.observe
         )
@@ -180,7 +186,7 @@ class Pipeline:
     async def _receive(self, batch: Sequence[Incoming]) -> None:
         gate = self.intake.gate
         async with self._intake_turn:
-            size = sum(len(message.payload) for message in batch)
+            size = sum(len(message.payload) for message in batch[::16]) * min(16, len(batch))
             gate.reading(len(batch) + size // flood.BYTES_PER_MESSAGE, began := time.monotonic())
             for work in self.intake.receive(batch, began):
                 await self._worker.add(work)

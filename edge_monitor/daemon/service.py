@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 from collections.abc import Coroutine
@@ -39,6 +40,8 @@ async def serve(path: Path, config: Config) -> None:
     )
     inflow += _start(serve_http(pipeline))
     outflow = diagnosing, publishing = _start(pipeline.diagnose(), pipeline.publish())
+    gc.freeze()  # or each full collection would walk all of torch, and hold up a window for that
+    gc.set_threshold(20_000)  # a read makes thousands of objects, and next to no cycles
     notify("READY=1")
     log.info("ready", name=config.name, assets=len(config.assets), dashboard=config.http.url)
     try:

@@ -29,9 +29,9 @@ class AnomalyModel(TrainedModel):
         while len(named) < MOST_SENSORS and len(left_out) < len(self.sensors):
             others = [i for i in range(len(self.sensors)) if i not in left_out]
             choices = [left_out | {i} for i in others]
-            distances = self.profile.distances(window.described[None], choices)[:, 0]
-            left_out = choices[best := distances.argmin()]
+            novelties = self.screen.novelties(window, choices)
+            left_out = choices[best := novelties.argmin()]
             named.append(self.sensors[others[best]])
-            if distances[best] <= self.calibration.usual:
+            if novelties[best] <= 1:
                 break
         return Evidence(named, (0.0, self.manifest.machine.window.seconds))

@@ -4,7 +4,7 @@ import numpy as np
 
 from edge_monitor.arrays import Doubles
 from edge_monitor.bundle import Manifest
-from edge_monitor.inference.profile import LeftOut, Profile
+from edge_monitor.inference.profile import Profile
 from edge_monitor.inference.screening import Screened
 from edge_monitor.messages import Evidence
 
@@ -18,24 +18,19 @@ def find_evidence(
 ) -> Evidence:
     change = window.described - profile.state_means[healthy]
 
-    def towards_fault(left_out: LeftOut) -> Doubles:
-        weights, _ = profile.discriminant(left_out)
-        direction: Doubles = weights[faulty] - weights[healthy]
-        return direction
-
     # A sensor's weight is what the linear path loses without it. Its own terms of the score would
     # mislead: two sensors that merely cancel the oil temperature have huge ones.
-    used = [i for i in range(len(manifest.inputs)) if i not in window.left_out]
-    weight = towards_fault(window.left_out)
-    favour = np.array([(weight - towards_fault(window.left_out | {i})) @ change for i in used])
+    used = sorted(set(range(len(manifest.inputs))) - window.left_out)
+    contrasts = profile.contrasts(window.left_out, faulty, healthy)
+    weight, favour = contrasts[0], (contrasts[1:] @ change)[used]
     ranked = np.argsort(-favour)[:MOST_SENSORS]
     ranked = ranked[: 1 + (np.cumsum(favour[ranked])[:-1] < ENOUGH * favour.clip(0).sum()).sum()]
 
     moments = np.zeros(MOMENTS)
     for sensor in (used[n] for n in ranked):
         basis = profile.features.summaries[sensor].basis
-        _, *shape, _ = profile.features.columns[sensor]
-        by_point = (basis @ weight[shape]) * (basis @ change[shape])
+        shape = profile.features.columns[sensor][1:-1]
+        by_point = (basis @ np.array([weight[shape], change[shape]], np.float32).T).prod(1)
         moments += np.bincount(np.arange(len(basis)) * MOMENTS // len(basis), by_point, MOMENTS)
     # Otherwise it is their levels that speak, throughout the window.
     by_shape = moments.sum() > weight @ change / 3

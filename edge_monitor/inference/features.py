@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Arrays, Doubles, Floats
+from edge_monitor.arrays import Arrays, Doubles, Floats, Integers
 from edge_monitor.bundle import Input
-from edge_monitor.windows.normalizer import offsets, pool
+from edge_monitor.kernel import kernel, summing_kernel
+from edge_monitor.windows.normalizer import offsets, pool, pool_stream
 
 MOST_POINTS = 600  # a faster stream is averaged down to this many
 LEVEL_WEIGHT = 50.0  # per standard deviation, against 1 for a change of shape as large as the noise
@@ -31,23 +32,61 @@ class Features:
         ends = np.cumsum([summary.basis.shape[1] + 2 for summary in self.summaries])
         self.columns = np.split(np.arange(ends[-1]), ends[:-1])  # of each sensor
         self.levels = [columns[0] for columns in self.columns]
+        # End to end, for the kernel.
+        self._sizes = np.array([summary.basis.shape for summary in self.summaries])
+        self._scales = np.array([summary.scales for summary in self.summaries])
+        self._typicals = np.concatenate([summary.typical for summary in self.summaries])
+        self._bases = np.concatenate([summary.basis.ravel() for summary in self.summaries])
 
     def of(self, values: Floats) -> Doubles:
         """From normalized windows to (window, feature)."""
-        parts = []
-        for (typical, basis, (spread, noise)), stream in zip(
-            self.summaries, np.split(values, self._bounds[1:-1], axis=1), strict=True
-        ):
-            level, shape = level_and_shape(stream)
-            shape = (shape - typical) / noise
-            weights = shape @ basis
-            rest = shape - weights @ basis.T
-            misfit = np.sqrt((rest * rest).sum(1, keepdims=True))
-            parts += [level * (LEVEL_WEIGHT / spread), weights, misfit]
-        return np.concatenate(parts, axis=1, dtype=np.float64)
+        learnt = self._sizes, self._scales, self._typicals, self._bases
+        return _describe(np.ascontiguousarray(values), self._bounds, *learnt)
 
 
 def level_and_shape(stream: Floats) -> tuple[Floats, Floats]:
     stream = pool(stream, MOST_POINTS)
     level = stream.sum(1, keepdims=True) / stream.shape[1]
     return level, stream - level
+
+
+@kernel
+def _describe(
+    values: Floats,
+    bounds: Integers,
+    sizes: Integers,
+    scales: Floats,
+    typicals: Floats,
+    bases: Floats,
+) -> Doubles:
+    described = np.zeros((len(values), (sizes[:, 1] + 2).sum()))
+    column = typical = basis = 0
+    for sensor in range(len(sizes)):
+        points, directions = sizes[sensor]
+        shape, weights = np.empty(points, np.float32), np.empty(directions, np.float32)
+        rows = bases[basis : basis + points * directions].reshape(points, directions)
+        for row in range(len(values)):
+            pool_stream(values[row, bounds[sensor] : bounds[sensor + 1]], shape)
+            level, squares = shape.astype(np.float64).mean(), 0.0
+            weights[:] = 0
+            for point in range(points):
+                change = (shape[point] - level - typicals[typical + point]) / scales[sensor, 1]
+                shape[point] = change
+                for direction in range(directions):
+                    weights[direction] += shape[point] * rows[point, direction]
+            for point in range(points):
+                squares += (shape[point] - _dot(rows[point], weights)) ** 2
+            described[row, column] = level * LEVEL_WEIGHT / scales[sensor, 0]
+            for direction in range(directions):
+                described[row, column + 1 + direction] = weights[direction]
+            described[row, column + 1 + directions] = np.sqrt(squares)
+        column, typical, basis = column + directions + 2, typical + points, basis + rows.size
+    return described
+
+
+@summing_kernel
+def _dot(a: Floats, b: Floats) -> float:
+    total = np.float32(0)
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total  # type: ignore[return-value]

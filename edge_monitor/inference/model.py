@@ -41,7 +41,8 @@ class Model:
     """By itself, that of a machine that is only recorded: it notes which sensors are absent."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self.bundle, self.name, self.manifest = bundle, bundle.name, bundle.manifest
+        self.name, self.manifest = bundle.name, bundle.manifest
+        self.bundle = bundle._replace(weights=b"")  # those are for exporting it again
         self.sensors = [each.sensor for each in self.manifest.inputs]
         self.gpu_fault = Fault("")
 

@@ -28,6 +28,8 @@ class Profile:
         self._shares = arrays["shares"]  # of the training windows, by state
         self._landmarks = arrays["landmarks"].astype(float)  # the levels of training windows
         self.discriminant = lru_cache(64)(self._discriminant)
+        self.contrasts = lru_cache(64)(self._contrasts)
+        self._in_use = lru_cache(64)(self._landmarks_without)
         self._inverse = lru_cache(256)(self._block_inverse)
 
     def describe(self, values: Floats) -> Doubles:
@@ -39,13 +41,21 @@ class Profile:
         distance: Doubles = self.distances(described, [left_out])[0]
         return distance
 
-    def distances(self, described: Doubles, choices: Iterable[LeftOut]) -> Doubles:
+    def pull(self, described: Doubles) -> Doubles:
+        """The costly part of every distance, to be worked out once for a window."""
+        pull: Doubles = described @ self._precision
+        return pull
+
+    def distances(
+        self, described: Doubles, choices: Iterable[LeftOut], pull: Doubles | None = None
+    ) -> Doubles:
         """(choice, window): the distances for several choices of sensors to leave out."""
-        pull = described @ self._precision
+        pull = self.pull(described) if pull is None else pull
         whole, result = (pull * described).sum(1), []
         for left_out in choices:
             columns, inverse = self._inverse(left_out)
-            result.append(whole - (pull[:, columns] @ inverse * pull[:, columns]).sum(1))
+            part = pull[:, columns]
+            result.append(whole - (part @ inverse * part).sum(1) if left_out else whole)
         return np.array(result)
 
     def remoteness(self, described: Doubles, left_out: LeftOut = frozenset()) -> Doubles:
@@ -53,11 +63,11 @@ class Profile:
 
         A Gaussian has no holes, so its distance misses an oil temperature between two known ones.
         """
-        used = [i not in left_out for i in range(len(self.features.columns))]
+        used, lengths = self._in_use(left_out)
         levels = described[:, self.features.levels] / LEVEL_WEIGHT * used
-        squares = self._landmarks**2 @ used - 2 * levels @ self._landmarks.T
+        squares = lengths - 2 * levels @ self._landmarks.T
         remoteness: Doubles = np.sqrt(
-            np.abs(squares.min(1) + (levels**2).sum(1)) / max(1, sum(used))
+            np.abs(squares.min(1) + (levels**2).sum(1)) / max(1, len(used) - len(left_out))
         )
         return remoteness
 
@@ -73,6 +83,16 @@ class Profile:
         """The linear path: each state's log-likelihood, (window, state)."""
         weights, biases = self.discriminant(left_out)
         return described @ weights.T + biases
+
+    def _landmarks_without(self, left_out: LeftOut) -> tuple[Doubles, Doubles]:
+        used = np.array([i not in left_out for i in range(len(self.features.columns))], float)
+        return used, self._landmarks**2 @ used
+
+    def _contrasts(self, left_out: LeftOut, faulty: int, healthy: int) -> Doubles:
+        """From healthy towards faulty, and then what that loses without each further sensor."""
+        choices = [left_out, *(left_out | {i} for i in range(len(self.features.columns)))]
+        towards = np.array([w[faulty] - w[healthy] for w, _ in map(self.discriminant, choices)])
+        return np.vstack([towards[0], towards[0] - towards[1:]])
 
     def _block_inverse(self, left_out: LeftOut) -> tuple[Integers, Doubles]:
         columns = np.array([c for i in sorted(left_out) for c in self.features.columns[i]], int)

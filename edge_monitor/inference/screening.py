@@ -31,6 +31,7 @@ class Screened:
     streams: Sequence[Stream]
     values: Floats
     described: Doubles
+    pull: Doubles
     problems: Problems
     idle: bool
     novelty: float = 0.0  # above 1, the sensors in use are unlike the training data
@@ -42,7 +43,7 @@ class Screened:
     def become(self, other: "Screened") -> None:
         """Take on all that follows from other streams, but keep these, with their margins."""
         self.values, self.described, self.problems = other.values, other.described, other.problems
-        self.idle, self.novelty = other.idle, other.novelty
+        self.pull, self.idle, self.novelty = other.pull, other.idle, other.novelty
 
 
 class Screen:
@@ -61,13 +62,17 @@ class Screen:
         data = normalize(self._inputs, [[s.samples() for s in streams] for streams in windows])
         problems, idle = check_sensors(self._inputs, self._seconds, self._limits, data, windows)
         described = self._profile.describe(data.values)
-        rows = zip(windows, data.values, described, problems, idle.tolist(), strict=True)
+        pulls = self._profile.pull(described)
+        rows = zip(windows, data.values, described, pulls, problems, idle.tolist(), strict=True)
         screened = list(itertools.starmap(Screened, rows))
-        for window, distance in zip(screened, self._profile.distance(described), strict=True):
-            if window.left_out:
-                distance = self._profile.distance(window.described[None], window.left_out)[0]
-            window.novelty = distance / self._usual
+        for window in screened:
+            window.novelty = self.novelties(window, [window.left_out])[0]
         return screened
+
+    def novelties(self, window: Screened, choices: list[LeftOut]) -> Doubles:
+        """For several choices of sensors to leave out."""
+        distances = self._profile.distances(window.described[None], choices, window.pull[None])
+        return distances[:, 0] / self._usual
 
     def find_culprits(self, window: Screened) -> None:
         """Leave out the sensors that are at odds with the rest, and say what may ail them."""
@@ -120,7 +125,7 @@ class Screen:
         streams, left_out = window.streams, window.left_out
         sensors = [i for i in self._untimed if streams[i].margin > 1 and i not in left_out]
         choices = [left_out, *(left_out | {i} for i in sensors)]
-        whole, *without = self._profile.distances(window.described[None], choices)[:, 0]
+        whole, *without = self.novelties(window, choices) * self._usual
         columns = self._profile.features.columns
         pairs = zip(sensors, without, strict=True)
         odd = [i for i, rest in pairs if whole - rest > ODD_SENSOR * len(columns[i])]
@@ -131,7 +136,7 @@ class Screen:
         left_out = window.left_out
         while len(left_out) < self._most_left_out:
             choices = [left_out | {i} for i in range(len(self._inputs)) if i not in left_out]
-            novelties = self._profile.distances(window.described[None], choices)[:, 0] / self._usual
+            novelties = self.novelties(window, choices)
             left_out = choices[novelties.argmin()]
             if novelties.min() <= 1:
                 odd = Problem("inconsistent", "at odds with the other sensors")

@@ -37,6 +37,8 @@ class Hello(NamedTuple):
     deliver: Callable[[Sequence[Incoming]], Awaitable[None]]
     retained: bool = False  # whether to hear what the broker has kept from before
     persistent: bool = False  # if not, any earlier session of this id is ended
+    # If given, dense traffic is read in larger batches and a little later, unless it says so.
+    hurried: Callable[[], bool] | None = None
     will: tuple[str, bytes] | None = None  # retained
 
 

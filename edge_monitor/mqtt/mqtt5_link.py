@@ -3,15 +3,18 @@
 import asyncio
 import contextlib
 import itertools
+import struct
 import time
 from collections.abc import AsyncIterator
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any, NoReturn, cast
 
 import mqtt5
 
 from edge_monitor.config import Broker
 from edge_monitor.credentials import read_password, tls_context
 from edge_monitor.mqtt.link import SESSION_SECONDS, Hello, Refused, in_requests
+from edge_monitor.mqtt.pace import Pace
 from edge_monitor.mqtt.packets import READ_BYTES, PacketReader
 
 ANSWER_SECONDS = 5
@@ -19,6 +22,7 @@ PING_SECONDS = 1
 RECEIVE_MAX = 32_000  # messages in flight; if it is left out, Mosquitto assumes 20
 QOS = mqtt5.QoS.AT_LEAST_ONCE
 Code = mqtt5.ConnAckReasonCode
+_receipt = partial(struct.Struct(">BBH").pack, 0x40, 2)  # a PUBACK, at a fifth of the codec's cost
 
 
 class NotMqtt5(ConnectionError):
@@ -52,7 +56,7 @@ class Mqtt5Link:
         self._numbers = itertools.cycle(range(1, 1 << 16))
         self._asked: dict[int, asyncio.Future[Any]] = {}
         self._quiet = 0  # pings since the broker was last heard
-        self._delivering = False
+        self._delivering, self._pace = False, Pace()
         self.most_in_flight = 1
 
     @property
@@ -134,7 +138,7 @@ class Mqtt5Link:
                 if type(packet) is mqtt5.PublishPacket:
                     batch.append(packet)
                     if number := packet.packet_id:
-                        receipts.append(mqtt5.PubAckPacket(number).write())
+                        receipts.append(_receipt(number))
                 else:
                     self._on_answer(packet)
             if batch:
@@ -142,10 +146,19 @@ class Mqtt5Link:
                 await self._hello.deliver(batch)
                 self._delivering = False
                 self._writer.write(b"".join(receipts))
+                if self._hello.hurried and not self._hello.hurried():
+                    await self._let_messages_gather(len(batch))
             try:
                 packets = await self._reader.read()
             except ValueError as error:
                 raise ConnectionError(f"the broker sent a bad packet: {error}") from None
+
+    async def _let_messages_gather(self, read: int) -> None:
+        if pause := self._pace.after(read, time.monotonic()):
+            transport = cast(asyncio.Transport, self._writer.transport)
+            transport.pause_reading()
+            await asyncio.sleep(pause)
+            transport.resume_reading()
 
     def _ask(
         self, packet: mqtt5.PublishPacket | mqtt5.SubscribePacket | mqtt5.UnsubscribePacket

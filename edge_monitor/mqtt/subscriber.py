@@ -19,6 +19,7 @@ class Subscriber:
         name: str,
         earlier: list[str],
         deliver: Callable[[Sequence[Incoming]], Awaitable[None]],
+        hurried: Callable[[], bool],
     ) -> None:
         """`earlier` are the filters that the session may have; with none, it starts anew."""
         self.active, self.connections = False, 0
@@ -27,7 +28,7 @@ class Subscriber:
         self.filters_ever = set(earlier)
         self._broker, self._wanted = broker, list[str]()
         self._wanted_changed = asyncio.Event()
-        self._hello = Hello(f"edge-monitor-{name}-in", deliver)
+        self._hello = Hello(f"edge-monitor-{name}-in", deliver, hurried=hurried)
         self._resumes = bool(earlier)
         self._link: Link | None = None
 

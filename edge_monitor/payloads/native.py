@@ -3,6 +3,8 @@
 import math
 import struct
 from array import array
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -30,7 +32,7 @@ _samples, _mark = msgspec.json.Decoder(Samples), msgspec.json.Decoder(Mark)
 def decode_json(payload: bytes) -> Block:
     message = read_json(payload, _samples)
     values = message.v
-    return message.t, message.hz, pack(values if type(values) is list else [values])
+    return message.t, message.hz, pack(values if type(values) is list else (values,))
 
 
 def decode_float32(payload: bytes) -> Block:
@@ -46,12 +48,17 @@ def decode_mark(payload: bytes, packed: bool) -> float:
     return t
 
 
-def pack(values: list[Any]) -> bytes:
+def pack(values: Sequence[Any]) -> bytes:
     """What is no number is missing. What is too large for float32 is infinite, and so is too."""
     try:
-        return array("f", values).tobytes()
-    except (TypeError, OverflowError):
+        return _packer(len(values))(*values)
+    except (struct.error, OverflowError):
         return array("f", [*map(as_number, values)]).tobytes()
+
+
+@lru_cache(256)
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}f").pack
 
 
 def as_number(value: Any) -> float:

@@ -140,7 +140,7 @@ class Source:
         return entries
 
     def _entry(self, topic: str, channel: Channel, t: float, hz: float, block: bytes) -> Entry:
-        if len(block) != 4 or hz != channel.hz:
+        if len(block) != len(channel.latest) or hz != channel.hz or not block:
             check_block(len(block) >> 2, hz, MAX_HZ)
         if channel.scaling:
             with np.errstate(all="ignore"):

@@ -71,6 +71,7 @@ class CycleLock:
 
     def finish(self, data_end: float) -> None:
         """No more samples will come: a cycle that was marked but cut short is still reported."""
+        self._advance(self.searched)
         self.search(data_end + EVERY * self._point)
         self._release(data_end)
 
@@ -115,6 +116,8 @@ class CycleLock:
         self._schedule.mark(start)
         del self._hints[: bisect.bisect(self._hints, start + USED * self._point)]
         self._advance(start + USED * self._point)
+        # The next most likely follows at once, and then one search will do for all starts up to it.
+        self.due += (POINTS - USED) * self._point
 
     def _advance(self, searched: float) -> None:
         self.searched, self.due = searched, searched + (USED + EVERY) * self._point

@@ -40,23 +40,33 @@ def pool(values: Floats, points: int) -> Floats:
     """One input's normalized windows, averaged down further if they have more than `points`."""
     if values.shape[1] <= points:
         return values
-    firsts = np.arange(points) * values.shape[1] // points
-    sizes = np.diff(firsts, append=values.shape[1]).astype(np.float32)
-    pooled: Floats = np.add.reduceat(values, firsts, 1) / sizes
+    pooled = np.empty((len(values), points), np.float32)
+    for stream, out in zip(np.ascontiguousarray(values, np.float32), pooled, strict=True):
+        pool_stream(stream, out)
     return pooled
+
+
+@kernel
+def pool_stream(stream: Floats, out: Floats) -> None:
+    first = 0
+    for point in range(len(out)):
+        stop, total = (point + 1) * len(stream) // len(out), np.float32(0)
+        for at in range(first, stop):
+            total += stream[at]
+        out[point], first = total / (stop - first), stop
 
 
 @kernel
 def normalize_stream(stream: Floats, mean: float, std: float, out: Floats, lost: Flags) -> None:
     """Average down to `len(out)` points, scale, and bridge gaps with straight lines."""
     average_down(stream, out)
-    known = -1
+    known, scale = -1, 1 / std
     for i in range(len(out) + 1):
         if i < len(out):
             if np.isnan(out[i]):
                 lost[i], out[i] = True, 0
                 continue
-            out[i] = min(max((out[i] - mean) / std, -CLIP), CLIP)
+            out[i] = min(max((out[i] - mean) * scale, -CLIP), CLIP)
         gap = i - known - 1
         if 0 < gap < len(out):
             # A gap at either end has one neighbour, whose value is held.
@@ -73,6 +83,10 @@ def average_down(stream: Floats, out: Floats) -> None:
 
     A hole longer than a quarter of the point would bias that mean, so it makes the point NaN.
     """
+    if len(stream) == len(out):  # the usual case, and five times as quick
+        for point in range(len(out)):
+            out[point] = stream[point] if np.isfinite(stream[point]) else np.nan
+        return
     first = 0
     for point in range(len(out)):
         stop = (2 * (point + 1) * len(stream) + len(out) - 1) // (2 * len(out))

@@ -54,6 +54,7 @@ class Timeline:
         self._window, self._lateness, self._drop = window, lateness, drop
         self._reached = [-math.inf] * sensors  # the start of each sensor's newest message
         self._ends = [-math.inf] * sensors
+        self._ahead = 0  # at least as many as the sensors that are past the clock
         self.awake = set(range(sensors))  # the sensors that the clock goes by
         self.origins: list[float] = []  # where this timeline began, and where it last resumed
         self._seen = np.zeros(MEMORY, np.int64).data
@@ -75,10 +76,14 @@ class Timeline:
         self._seen_count += 1
         if end > ends[sensor]:
             ends[sensor] = end
-        if t >= reached + 0.25:  # the median costs too much to take for every sample
+        if t >= reached + 0.25:  # the clock need not be finer than that
             self._reached[sensor] = t
             self.awake.add(sensor)
-            self.clock = max(clock, self.most([self._reached[i] for i in self.awake]))
+            self._ahead += t > clock
+            if self._ahead >= self._quorum(len(self.awake)):
+                times = [self._reached[i] for i in self.awake]
+                self.clock = clock = max(clock, self.most(times))
+                self._ahead = sum([time > clock for time in times])
         if self._held:
             self._votes.pop(sensor, None)
             self._alone = None
@@ -88,8 +93,7 @@ class Timeline:
 
     def most(self, times: list[float]) -> float:
         """The time that enough of the sensors have reached."""
-        quorum = 1 + (len(times) > 2) if self._sparse else 1 + len(times) // 2
-        return sorted(times)[-quorum]
+        return sorted(times)[-self._quorum(len(times))]
 
     def knows(self, sensor: int, t: float, block: bytes) -> bool:
         return bool((np.asarray(self._seen) == hash((sensor, t, block))).any())
@@ -126,6 +130,9 @@ class Timeline:
         if 2 * agreeing > len(self._reached) or t - since > alone:
             return self._follow(message)
         return None
+
+    def _quorum(self, sensors: int) -> int:
+        return 1 + (sensors > 2) if self._sparse else 1 + sensors // 2
 
     def _starts_over(self, t: float) -> bool:
         """The same messages again from the very first one on are a second replay.

@@ -33,7 +33,7 @@ from speed.subjects import DAEMON, running
 def formats() -> Iterator[str]:
     """Intake of a cycle, from payloads to its window. The broker's connection is left out."""
     bundle, cycle = read_bundle("sim-rig"), next(run_cycles(Rig(5000), []))
-    samples, native = sum(stream.size for stream in cycle.streams.values()), {}
+    samples, native = sum(stream.size for stream in cycle.streams.values()), dict[int, float]()
     for format in gateways.FORMATS:
         settings, figures = msgspec.toml.decode(gateways.settings(format), type=Asset), []
         for per_second in (100, 10, 1):

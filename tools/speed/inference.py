@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -68,9 +69,8 @@ def inference(wanted: str) -> Iterator[str]:
 def _onnx(network: nn.Module, batch: Floats, device: torch.device) -> Callable[[], object]:
     file, options = io.BytesIO(), onnxruntime.SessionOptions()
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            network, (torch.from_numpy(batch),), file, input_names=["x"], dynamo=False
-        )  # type: ignore[arg-type]
+        export_onnx: Any = torch.onnx.export  # which takes a buffer too
+        export_onnx(network, (torch.from_numpy(batch),), file, input_names=["x"], dynamo=False)
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(
         file.getvalue(), options, [f"{device.type.upper()}ExecutionProvider"]
