@@ -11,8 +11,8 @@ from msgspec import Meta, field, structs
 from edge_monitor import topics
 from edge_monitor.builtin import locate
 from edge_monitor.errors import UserError, suggest
+from edge_monitor.formats import Format, Mapping, Tag, check_filter, presets
 from edge_monitor.machine import MARK, Machine, Windowing
-from edge_monitor.payloads.settings import Format, Mapping, Tag, check_filter, presets
 from edge_monitor.tomlfile import PositiveSeconds, Seconds, Table, check_name, read_toml
 
 T = TypeVar("T", bound=Table)

@@ -183,8 +183,11 @@ def test_a_changed_bundle_is_refused(cli, press, tmp_path, name, old, new, messa
     ("modules", "banned"),
     [
         ("cli", "numpy"),
-        ("cli mqtt.feeder recordings.uci recordings.scorecard", "torch numba"),
-        ("daemon.service", "edge_monitor.training edge_monitor.networks edge_monitor.simulation"),
+        (
+            "cli terminal mqtt.commands mqtt.feeder recordings.read recordings.scorecard",
+            "torch numba",
+        ),
+        ("service", "edge_monitor.training edge_monitor.networks edge_monitor.simulation"),
     ],
 )
 def test_nothing_imports_more_than_it_needs(modules, banned):
@@ -192,3 +195,13 @@ def test_nothing_imports_more_than_it_needs(modules, banned):
     script = f"{imports}import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not set(banned.split()) & set(loaded)
+
+
+def test_one_table_declares_many_like_assets(tmp_path):
+    (tmp_path / "m.toml").write_text('[assets."{north,south}-{09..10}"]\nmodel = "uci-rig"')
+    assert [*load_config(tmp_path / "m.toml").assets] == [
+        "north-09",
+        "north-10",
+        "south-09",
+        "south-10",
+    ]

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import urllib.request
 
 import pytest
 from lab.parts import Client, Daemon, until
@@ -21,6 +22,8 @@ def test_the_demo_alerts_on_both_machines_and_leaves_nothing_behind(tmp_path):
         output = ""
         while output.count("ALERT cleared") < 2 and (line := demo.stdout.readline()):
             output += line
+        address = re.search(r"Dashboard: (\S+)", output)[1]
+        assert b"valve: small lag" in urllib.request.urlopen(f"{address}alerts").read()
         os.killpg(demo.pid, signal.SIGINT)  # as Ctrl-C does
         output += demo.stdout.read()
     assert demo.returncode == 0, output
@@ -39,7 +42,7 @@ def test_the_demo_alerts_on_both_machines_and_leaves_nothing_behind(tmp_path):
 
 def test_one_daemon_serves_cycles_and_sliding_windows(broker, cli, tmp_path):
     assets = {"rig": "sim-rig", "jet": "sim-aircraft"}
-    with Daemon(tmp_path, broker, assets) as daemon, Client(broker.port) as client:
+    with Daemon(tmp_path, broker.port, assets) as daemon, Client(broker.port) as client:
         client.await_status("online")
         live = ["--config", daemon.config, "--speed", "max"]
         grows = ["--fault", "pump_outlet_leak=0.2..2@1:3", "--cycles", 4]
@@ -67,7 +70,10 @@ def test_every_architecture_trains_and_runs_in_the_daemon_at_another_window_and_
         options = ["--arch", name, "--window", 4, "--epochs", 1, "--out", tmp_path / name]
         assert cli("train", tmp_path / "runs", "--machine", "sim-aircraft", *options)[0] == 0
     assets = {name: name for name in architectures}
-    with Daemon(tmp_path, broker, assets, extra="hop = 2") as daemon, Client(broker.port) as client:
+    with (
+        Daemon(tmp_path, broker.port, assets, each="hop = 2") as daemon,
+        Client(broker.port) as client,
+    ):
         client.await_status("online")
         for name in architectures:
             options = ["--config", daemon.config, "--asset", name, "--speed", "max", "--start", 0]

@@ -4,10 +4,12 @@ import zipfile
 import numpy as np
 import pytest
 import torch
+from line import Line, simulate
 
 from edge_monitor.builtin import FOLDER
 from edge_monitor.bundle import read_bundle
-from edge_monitor.inference.torchscript import Network, choose_device, export
+from edge_monitor.inference.classifier import Classifier
+from edge_monitor.inference.torchscript import Network, choose_device, export, in_fixed_batches
 from edge_monitor.networks import ARCHITECTURES
 from edge_monitor.networks.attention import HybridAttention
 from edge_monitor.networks.ma_ms1dcnn import MaMs1dcnn
@@ -123,3 +125,28 @@ def test_a_bundle_built_on_a_cpu_runs_on_cuda(name):
     batch = random_batch(manifest)
     on_gpu = Network(script, choose_device("cuda")).logits(batch)
     np.testing.assert_allclose(on_gpu, Network(script, CPU).logits(batch), atol=1e-2, rtol=1e-3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_gives_the_cpus_states_and_confidences(tmp_path):
+    recording, heard = simulate(3, "valve=small_lag@1"), []
+    for device in ("cpu", "cuda"):
+        model = Classifier(read_bundle("sim-rig"), choose_device(device))
+        diagnoses = Line(tmp_path / device, model).play(recording).diagnoses
+        assert model.device == device
+        heard.append([verdict for d in diagnoses for verdict in d.components.values()])
+    for on_cpu, on_gpu in zip(*heard, strict=True):
+        assert on_gpu.state == on_cpu.state
+        assert on_gpu.confidence == pytest.approx(on_cpu.confidence, abs=1e-3)
+
+
+@pytest.mark.parametrize(("windows", "sizes"), [(1, [1]), (5, [16]), (64, [64]), (67, [64, 4])])
+def test_a_gpu_is_given_only_the_sizes_that_it_was_warmed_for(windows, sizes):
+    batch, given = np.random.default_rng(0).random((windows, 3), np.float32), []
+
+    def forward(padded):
+        given.append(len(padded))
+        return padded.numpy() * 2
+
+    np.testing.assert_array_equal(in_fixed_batches(batch, torch.zeros(64, 3), forward), batch * 2)
+    assert given == sizes

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lab import abuse, crashes, soak
+from lab import abuse, bridge, crashes, soak
 from lab.plant import expect
 
 TESTS = Path(__file__).parent.parent / "tests"
@@ -30,6 +30,7 @@ def trials(options: argparse.Namespace) -> dict[str, Callable[[Path], str]]:
     return {
         "kills": lambda folder: crashes.kills(folder, 3 if short else 100, rounds, seed),
         "links": lambda folder: crashes.links(folder, 1 if short else 5, rounds),
+        "bridge": lambda folder: bridge.bridge(folder, rounds),
         "junk": lambda folder: abuse.junk(folder, 10_000 if short else 100_000, rounds, seed),
         "flood": lambda folder: abuse.flood(folder, rounds),
         "soak": lambda folder: soak.soak(folder, 0.05 if short else 7),

@@ -25,8 +25,8 @@ def run(options: Namespace) -> None:
 
     import asyncio
 
-    from edge_monitor.daemon.service import serve
     from edge_monitor.logs import configure_logs
+    from edge_monitor.service import serve
 
     configure_logs()
     asyncio.run(serve(options.config, config))

@@ -3,14 +3,18 @@
 import io
 import warnings
 import zipfile
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from edge_monitor.arrays import Floats
 from edge_monitor.errors import UserError
 from edge_monitor.fault import Fault
+
+GPU_BATCHES = (1, 4, 16, 64)
 
 warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+.* is deprecated")
 
@@ -60,7 +64,29 @@ class Network:
         if self._module is None:
             loaded = torch.jit.load(io.BytesIO(self._script), self.device)
             self._module = torch.jit.freeze(loaded.eval())
+            if self.device.type != "cpu":
+                pinned = self.device.type == "cuda"
+                self._staging = torch.zeros(GPU_BATCHES[-1], batch.shape[1], pin_memory=pinned)
+                for size in GPU_BATCHES:  # each size has the GPU choose its algorithms anew
+                    self._forward(self._staging[:size])
+        if self.device.type == "cpu":
+            return self._forward(torch.from_numpy(batch))
+        return in_fixed_batches(batch, self._staging, self._forward)
+
+    def _forward(self, batch: torch.Tensor) -> Floats:
         # The optimizing executor would stall to recompile whenever the batch size changes.
         with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-            logits: Floats = self._module(torch.from_numpy(batch).to(self.device)).cpu().numpy()
+            logits: Floats = self._module(batch.to(self.device, non_blocking=True)).cpu().numpy()
         return logits
+
+
+def in_fixed_batches(
+    batch: Floats, staging: torch.Tensor, forward: Callable[[torch.Tensor], Floats]
+) -> Floats:
+    """Each is padded with whatever `staging` holds, and so takes one copy to the device."""
+    results = []
+    for part in torch.from_numpy(batch).split(len(staging)):
+        staging[: len(part)] = part
+        size = next(size for size in GPU_BATCHES if size >= len(part))
+        results.append(forward(staging[:size])[: len(part)])
+    return np.concatenate(results)

@@ -83,13 +83,14 @@ async def visit(broker: Broker, hello: Hello) -> AsyncIterator[Link]:
 
 
 async def _speaks_mqtt5(broker: Broker, client_id: str) -> bool:
-    """Asked on a bare connection, since some older brokers choke on a will or an expiry."""
+    """Asked on a bare connection, since some older brokers choke on any property."""
 
     async def ignore(batch: Sequence[Incoming]) -> None: ...
 
     if broker not in _known_for_mqtt5:
         with contextlib.suppress(NotMqtt5):
-            async with open_mqtt5(broker, Hello(f"{client_id}-probe", ignore)):
+            bare = Hello(f"{client_id}-probe", ignore, in_flight=65_535)  # which is then left out
+            async with open_mqtt5(broker, bare):
                 _known_for_mqtt5.add(broker)
     return broker in _known_for_mqtt5
 

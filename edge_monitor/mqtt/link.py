@@ -39,6 +39,7 @@ class Hello(NamedTuple):
     persistent: bool = False  # if not, any earlier session of this id is ended
     # If given, dense traffic is read in larger batches and a little later, unless it says so.
     hurried: Callable[[], bool] | None = None
+    in_flight: int = 32_000  # at most; if it were left out, Mosquitto would assume 20
     will: tuple[str, bytes] | None = None  # retained
 
 

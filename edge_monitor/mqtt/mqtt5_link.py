@@ -19,7 +19,6 @@ from edge_monitor.mqtt.packets import READ_BYTES, PacketReader
 
 ANSWER_SECONDS = 5
 PING_SECONDS = 1
-RECEIVE_MAX = 32_000  # messages in flight; if it is left out, Mosquitto assumes 20
 QOS = mqtt5.QoS.AT_LEAST_ONCE
 Code = mqtt5.ConnAckReasonCode
 _receipt = partial(struct.Struct(">BBH").pack, 0x40, 2)  # a PUBACK, at a fifth of the codec's cost
@@ -74,7 +73,7 @@ class Mqtt5Link:
             clean_start=not hello.persistent,
             will=will,
             keep_alive=broker.keepalive,
-            receive_max=RECEIVE_MAX,
+            receive_max=hello.in_flight,
             session_expiry_interval=SESSION_SECONDS * hello.persistent,
         )
         self._writer.write(packet.write())

@@ -9,7 +9,7 @@ PLENTY = 600  # messages in one read
 class Pace:
     def __init__(self) -> None:
         self._credit, self._last = float(FREE_READS), 0.0
-        self._pause, self._largest = LONGEST_PAUSE, 0
+        self._pause, self._largest = LONGEST_PAUSE, 5  # no broker allows fewer
 
     def after(self, messages: int, now: float) -> float:
         """The seconds to pause for after a read."""

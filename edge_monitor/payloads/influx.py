@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 
+from edge_monitor.formats import Mapping
 from edge_monitor.payloads.limits import PER_SECOND, Malformed, check_time
 from edge_monitor.payloads.rows import Row
-from edge_monitor.payloads.settings import Mapping
 
 TEXT = r'"(?:[^"\\]++|\\.)*+"'
 KEY = r"(?:[^\\ ,=\n]++|\\.)++"

@@ -19,6 +19,8 @@ def likely_unit(stamp: float) -> str | None:
 
 
 def check_time(stamp: float, unit: str = "s") -> None:
+    if 1e9 <= stamp / PER_SECOND[unit] < 4.2e9:
+        return
     if (likely := likely_unit(stamp)) and likely != unit:
         raise Malformed(
             f"the time {stamp:.0f} is probably in {UNIT_NAMES[likely]}, "

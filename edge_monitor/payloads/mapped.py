@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from edge_monitor.formats import Mapping, Paths
 from edge_monitor.payloads.limits import PER_SECOND, Malformed, check_time
 from edge_monitor.payloads.native import as_number
 from edge_monitor.payloads.rows import Row, read_json
-from edge_monitor.payloads.settings import Mapping, Paths
 
 Column = list[Any]
 _any = msgspec.json.Decoder()
@@ -39,17 +39,18 @@ class Found:
 
     def column(self, paths: list[list[str]], inherited: bool = True) -> Column:
         """Each row's field or, failing that, the nearest enclosing object's."""
-        found: Column = [None] * len(self.levels[-1])
+        found: Column = []
         for level in reversed(self.levels) if inherited else self.levels[-1:]:
+            # Most paths are for other gateways, and one look at all the keys rules them out.
+            keys = _keys_in(level) if len(paths) > 1 or found else None
             for path in paths:
-                if (lacking := found.count(None)) == 0:
-                    return found
-                more = _pick(level, path)
-                if lacking == len(found):
-                    found = more
-                else:
-                    found = [m if f is None else f for f, m in zip(found, more, strict=True)]
-        return found
+                if keys is None or path[0] in keys:
+                    more = _pick(level, path)
+                    pairs = zip(found, more, strict=True)
+                    found = [m if f is None else f for f, m in pairs] if found else more
+                    if None not in found:
+                        return found
+        return found or [None] * len(self.levels[-1])
 
     def _open_lists(self) -> None:
         if type(message := self.levels[0][0]) is list:
@@ -151,6 +152,11 @@ def _paths(paths: Paths | None) -> list[list[str]]:
     return [
         path.split(".") for path in ([paths] if isinstance(paths, str) else paths or []) if path
     ]
+
+
+def _keys_in(level: Column) -> set[str]:
+    tables = level[:1] if level and level[0] is level[-1] else level
+    return set().union(*[table for table in tables if type(table) is dict])
 
 
 def _pick(column: Column, path: list[str]) -> Column:

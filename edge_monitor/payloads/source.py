@@ -11,6 +11,7 @@ from msgspec import structs
 
 from edge_monitor.config import Asset
 from edge_monitor.errors import suggest
+from edge_monitor.formats import Format, Mapping, Tag, with_preset
 from edge_monitor.machine import MARK, MAX_HZ, Machine
 from edge_monitor.payloads import native
 from edge_monitor.payloads.cycle_starts import CycleStarts
@@ -18,7 +19,6 @@ from edge_monitor.payloads.influx import LineProtocol
 from edge_monitor.payloads.limits import LATEST_TIME, MOST_BYTES, Malformed, check_block, check_time
 from edge_monitor.payloads.mapped import MappedJson
 from edge_monitor.payloads.rows import Decoder, Row
-from edge_monitor.payloads.settings import Format, Mapping, Tag, with_preset
 
 if TYPE_CHECKING:
     from edge_monitor.payloads.sparkplug import Sparkplug
@@ -101,7 +101,7 @@ class Source:
         if channel.sensor == MARK:
             return [(self.asset, MARK, native.decode_mark(payload, self._packed), 0.0, b"")]
         t, hz, block = self._block(payload)
-        if not 1e9 < t < 4e9:
+        if not 1e9 < t < 4e9:  # spares each message a call
             check_time(t)
         return [self._entry(topic, channel, t, channel.hz if hz is None else hz, block)]
 

@@ -13,10 +13,10 @@ from edge_monitor import topics
 from edge_monitor.bundle import Bundle, Input
 from edge_monitor.columns import format_columns, printable
 from edge_monitor.config import Asset
+from edge_monitor.formats import Format, Mapping
 from edge_monitor.machine import MARK
 from edge_monitor.payloads import native
 from edge_monitor.payloads.limits import MOST_BYTES, Malformed
-from edge_monitor.payloads.settings import Format, Mapping
 from edge_monitor.payloads.source import Source, make_decoder
 
 

@@ -117,13 +117,14 @@ class Daemon(Process):
         broker: str = "",
         each: str = "",
         env: Mapping[str, str] = {},
+        name: str = "test",
     ) -> None:
         folder.mkdir(exist_ok=True)
         self.config, self.state = folder / "monitor.toml", folder / "state"
         self.http = free_port()
         self.url = f"http://{HOST}:{self.http}"
         self.config.write_text(
-            f'name = "test"\nstate_dir = "state"\n{top}\nhttp.port = '
+            f'name = "{name}"\nstate_dir = "state"\n{top}\nhttp.port = '
             f"{self.http}\n[broker]\nport = {port}\n{broker}\n"
             + "".join(f'[assets."{a}"]\nmodel = "{model}"\n{each}\n' for a, model in assets.items())
         )

@@ -13,6 +13,7 @@ class Wire:
     def __init__(self, broker_port: int) -> None:
         self._server, self._broker = socket.create_server((HOST, 0)), (HOST, broker_port)
         self.port: int = self._server.getsockname()[1]
+        self.down = False  # no new connection gets through
         self._open: set[socket.socket] = set()
         self._silent: set[socket.socket] = set()
         self._traps: list[tuple[bytes, Callable[[], None], bool]] = []
@@ -48,6 +49,8 @@ class Wire:
             while True:
                 near, _ = self._server.accept()
                 try:
+                    if self.down:
+                        raise ConnectionRefusedError
                     far = socket.create_connection(self._broker)
                 except OSError:
                     near.close()

@@ -54,7 +54,7 @@ class Preset(Mapping, frozen=True):
 
 @cache
 def presets() -> dict[str, Preset]:
-    return read_toml(Path(__file__).with_name("presets.toml"), dict[str, Preset])
+    return read_toml(Path(__file__).with_suffix(".toml"), dict[str, Preset])
 
 
 def with_preset(format: Format, mapping: Mapping) -> Mapping:
