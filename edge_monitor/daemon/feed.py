@@ -13,6 +13,7 @@ from edge_monitor.payloads.requests import decode_request
 from edge_monitor.payloads.source import LOST, MEMORY, Entry
 from edge_monitor.store.journal import Bookmark
 from edge_monitor.windows.aligner import Aligner
+from edge_monitor.windows.timeline import MEMORY
 
 COMMAND = ""  # in place of a sensor's name, in the journal
 
@@ -25,9 +26,12 @@ class Feed:
         settings: Asset,
         emit: Callable[[str, Item], None],
         drop: Callable[[str, str, str], None],
+        fleet: int,
     ) -> None:
         self.asset, self.bundle, self.settings = asset, bundle, settings
-        self.aligner = Aligner(bundle, settings, self._pass_on, self._count)
+        # The messages in flight, which a broker may deliver again, are shared among the fleet.
+        memory = min(MEMORY, max(4096, 64 * MEMORY // fleet))
+        self.aligner = Aligner(bundle, settings, self._pass_on, self._count, memory)
         self.numbers = {sensor: number for number, sensor in enumerate(self.aligner.sensors)}
         self.messages = 0
         self.memory: dict[str, bytes] = {}  # its source's

@@ -63,7 +63,9 @@ class Intake:
             feed = self.feeds.get(asset)
             if not feed or feed.bundle is not bundle or feed.settings != settings:
                 place = feed.bookmark(self.position) if feed else None
-                rebuilt[asset] = feed = Feed(asset, bundle, settings, self._queue, self._drop)
+                rebuilt[asset] = feed = Feed(
+                    asset, bundle, settings, self._queue, self._drop, len(assets)
+                )
                 feed.behind = place or bookmarks.get(asset)
             feeds[asset] = feed
         self.feeds = feeds

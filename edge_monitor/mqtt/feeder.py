@@ -108,7 +108,10 @@ class Feeder:
 
     async def _publish(self, topic: str, payload: bytes) -> None:
         await self._await_receipts(min(self._link.most_in_flight, STRIDE) - 1)
-        self._receipts.append((topic, asyncio.ensure_future(self._link.publish(topic, payload))))
+        receipt = asyncio.ensure_future(self._link.publish(topic, payload))
+        # When the link is lost they all fail, and that is reported once.
+        receipt.add_done_callback(lambda done: done.cancelled() or done.exception())
+        self._receipts.append((topic, receipt))
 
     async def _await_receipts(self, leaving: int) -> None:
         while len(self._receipts) > leaving:

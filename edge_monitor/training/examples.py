@@ -68,6 +68,11 @@ class Examples:
 def cut_examples(recording: Recording, machine: Machine, stride: float = 0) -> Examples:
     """Each cycle or, for sliding windows, each window within a stretch of unchanged labels."""
     labels, seconds = recording.require_labels(), machine.window.seconds
+    if not recording.marked:
+        raise UserError(
+            "the recording does not show where its cycles start; give it a `cycle` column, "
+            "record with a tag mapped to `cycle`, or give the machine's window a `hop`"
+        )
     if machine.window.hop:
         length = len(recording) * recording.seconds
         starts = np.arange(0, length - seconds + 1e-6, stride or machine.window.hop / STRIDES)

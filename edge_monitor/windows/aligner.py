@@ -20,7 +20,7 @@ from edge_monitor.windows.place import NEVER, Place
 from edge_monitor.windows.ring import Ring, Stream
 from edge_monitor.windows.schedule import Span, make_schedule
 from edge_monitor.windows.template import best_start, load_template
-from edge_monitor.windows.timeline import REACH, Jump, Timeline
+from edge_monitor.windows.timeline import MEMORY, REACH, Jump, Timeline
 
 MARGIN = 1 / 60  # of a cycle, kept on either side so that a skewed sensor can be moved
 LONGEST_WAIT = 60.0  # seconds, for a sensor that sends long blocks
@@ -41,6 +41,7 @@ class Aligner:
         settings: Asset,
         emit: Callable[[Window], None],
         drop: Callable[[str, str], None],
+        memory: int = MEMORY,
     ) -> None:
         manifest = bundle.manifest
         self.windowing = settings.windowing(manifest.machine)
@@ -55,7 +56,9 @@ class Aligner:
         ]
         self._rings = [Ring(*both, self._keep_from, hold, self._data_end) for both in rates]
         self._block_seconds = [0.0] * len(self._rings)  # of each sensor's latest message
-        self._timeline = Timeline(len(self._rings), seconds, self._lateness, hold, self._drop)
+        self._timeline = Timeline(
+            len(self._rings), seconds, self._lateness, hold, self._drop, memory
+        )
         self._timelines = 0
         self._margin = 0.0 if self.windowing.hop else MARGIN * seconds
         self._template = load_template(bundle)

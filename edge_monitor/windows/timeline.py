@@ -47,6 +47,7 @@ class Timeline:
         lateness: float,
         hold: float,
         drop: Callable[[int, str], None],
+        memory: int,
     ) -> None:
         """With `hold`, sensors send only changes, so most may have nothing to say for that long."""
         self._sparse, self._reach = bool(hold), max(REACH, min(hold, 600))
@@ -57,8 +58,8 @@ class Timeline:
         self._ahead = 0  # at least as many as the sensors that are past the clock
         self.awake = set(range(sensors))  # the sensors that the clock goes by
         self.origins: list[float] = []  # where this timeline began, and where it last resumed
-        self._seen = np.zeros(MEMORY, np.int64).data
-        self._seen_count = 0
+        self._seen = np.zeros(memory, np.int64).data
+        self._seen_count, self._memory = 0, memory
         self._held: deque[Held] = deque()
         self._held_weight = 0
         self._votes: dict[int, float] = {}
@@ -72,7 +73,7 @@ class Timeline:
                 return False
         elif t > ends[sensor] + self._reach and t > clock + self._reach:
             return False
-        self._seen[self._seen_count % MEMORY] = hash((sensor, t, block))
+        self._seen[self._seen_count % self._memory] = hash((sensor, t, block))
         self._seen_count += 1
         if end > ends[sensor]:
             ends[sensor] = end

@@ -33,6 +33,7 @@ class Running(NamedTuple):
     process: Process
     client: Client
     seconds_to_start: float
+    runtime: Path
 
 
 def papers_networks() -> dict[str, nn.Module]:
@@ -70,7 +71,7 @@ def running(subject: str, rigs: int, model: str = "sim-rig") -> Iterator[Running
             until(lambda: client.status["status"] == "online", 180)
             started = time.monotonic() - began
             time.sleep(1)
-            yield Running(broker.port, process, client, started)
+            yield Running(broker.port, process, client, started, Path(runtime))
 
 
 @cache
