@@ -13,7 +13,7 @@ from edge_monitor.payloads.requests import decode_request
 from edge_monitor.payloads.source import LOST, MEMORY, Entry
 from edge_monitor.store.journal import Bookmark
 from edge_monitor.windows.aligner import Aligner
-from edge_monitor.windows.timeline import MEMORY
+from edge_monitor.windows.timeline import REMEMBERED
 
 COMMAND = ""  # in place of a sensor's name, in the journal
 
@@ -30,7 +30,7 @@ class Feed:
     ) -> None:
         self.asset, self.bundle, self.settings = asset, bundle, settings
         # The messages in flight, which a broker may deliver again, are shared among the fleet.
-        memory = min(MEMORY, max(4096, 64 * MEMORY // fleet))
+        memory = min(REMEMBERED, max(4096, 64 * REMEMBERED // fleet))
         self.aligner = Aligner(bundle, settings, self._pass_on, self._count, memory)
         self.numbers = {sensor: number for number, sensor in enumerate(self.aligner.sensors)}
         self.messages = 0

@@ -20,7 +20,7 @@ from edge_monitor.windows.place import NEVER, Place
 from edge_monitor.windows.ring import Ring, Stream
 from edge_monitor.windows.schedule import Span, make_schedule
 from edge_monitor.windows.template import best_start, load_template
-from edge_monitor.windows.timeline import MEMORY, REACH, Jump, Timeline
+from edge_monitor.windows.timeline import REACH, REMEMBERED, Jump, Timeline
 
 MARGIN = 1 / 60  # of a cycle, kept on either side so that a skewed sensor can be moved
 LONGEST_WAIT = 60.0  # seconds, for a sensor that sends long blocks
@@ -41,7 +41,7 @@ class Aligner:
         settings: Asset,
         emit: Callable[[Window], None],
         drop: Callable[[str, str], None],
-        memory: int = MEMORY,
+        memory: int = REMEMBERED,
     ) -> None:
         manifest = bundle.manifest
         self.windowing = settings.windowing(manifest.machine)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 REACH = 10.0  # seconds that a sensor may skip without the others' agreement
-MEMORY = 1 << 15  # messages known again when redelivered: more than can be in flight
+REMEMBERED = 1 << 15  # messages known again when redelivered: more than can be in flight
 MOST_HELD = 1 << 16  # messages, each counted once more for every 64 samples
 
 
