@@ -43,7 +43,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     simulated: bool
     # For an anomaly model: the components that recordings are labelled with.
     labelled: dict[str, Component] | None = None
-    training: dict[str, Any]  # a record for people to read; no code depends on it
+    training: dict[str, Any]  # a record for people to read
     sha256: dict[str, str] = {}
 
 

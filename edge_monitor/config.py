@@ -1,24 +1,18 @@
-"""monitor.toml, validated."""
+"""The tables of monitor.toml, and what makes each valid."""
 
-import os
 import re
-import socket
-from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from msgspec import Meta, field, structs
 
 from edge_monitor import topics
-from edge_monitor.builtin import locate
 from edge_monitor.errors import UserError, suggest
 from edge_monitor.formats import Format, Mapping, Tag, check_filter, presets
 from edge_monitor.machine import MARK, Machine, Windowing
-from edge_monitor.tomlfile import PositiveSeconds, Seconds, Table, check_name, read_toml
+from edge_monitor.tomlfile import PositiveSeconds, Seconds, Table, check_name
 
-T = TypeVar("T", bound=Table)
 Device = Literal["auto", "cpu", "cuda"]
 Port = Annotated[int, Meta(ge=1, le=65535)]
-Text = Annotated[str, Meta(min_length=1)]
 
 MOST_ASSETS = 10_000  # of one table
 # Of `disk_cap_mb`.
@@ -27,6 +21,13 @@ SHARES = {"history": 0.1, "journal": 0.3, "recordings": 0.55}
 
 def is_loopback(host: str) -> bool:
     return host in ("localhost", "::1") or bool(re.fullmatch(r"127(\.\d+){3}", host))
+
+
+def _check_endpoint(table: "Broker | Http") -> None:
+    if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|(\w*:){2}[\w:.%]*", table.host):
+        raise ValueError(f"host is {table.host!r}; give a bare host name or address")
+    if table.key_file and not table.cert_file:
+        raise ValueError("key_file needs a cert_file")
 
 
 class Broker(Table, frozen=True):
@@ -42,10 +43,7 @@ class Broker(Table, frozen=True):
     password_file: str = ""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|(\w*:){2}[\w:.%]*", self.host):
-            raise ValueError(f"host is {self.host!r}; give a bare host name or address")
-        if self.key_file and not self.cert_file:
-            raise ValueError("key_file needs a cert_file")
+        _check_endpoint(self)
         if self.password_file and not self.username:
             raise ValueError("password_file needs a username")
         if self.tls is False and (self.ca_file or self.cert_file):
@@ -71,7 +69,7 @@ class Broker(Table, frozen=True):
 
 
 class Http(Table, frozen=True):
-    host: Text = "127.0.0.1"
+    host: str = "127.0.0.1"
     port: Port = 8750
     token_file: str = ""
     names: list[str] = field(default_factory=list)  # by which browsers reach it
@@ -79,8 +77,10 @@ class Http(Table, frozen=True):
     key_file: str = ""
 
     def __post_init__(self) -> None:
-        if not (self.token_file or is_loopback(self.host)):
-            raise ValueError(f"on {self.host} others could see and shelve alerts; set a token_file")
+        _check_endpoint(self)
+        if not self.token_file and (self.names or not is_loopback(self.host)):
+            where = [*self.names, self.host][0]
+            raise ValueError(f"on {where} others could see and shelve alerts; set a token_file")
 
     @property
     def url(self) -> str:
@@ -110,12 +110,8 @@ class Asset(Table, frozen=True):
             raise ValueError("a model holds its machine's description; leave out `machine`")
         if self.format == "sparkplug" and not self.topics:
             raise ValueError('Sparkplug needs topics = ["spBv1.0/GROUP/+/NODE/DEVICE"]')
-        if self.mapping != Mapping() and self.format in (
-            "native",
-            "float32",
-            "number",
-            "sparkplug",
-        ):
+        fixed = ("native", "float32", "number", "sparkplug")
+        if self.format in fixed and self.mapping != Mapping():
             raise ValueError(f'the format {self.format} takes no mapping; set format = "json"')
         for topic in self.topics:
             check_filter(topic, self.format)
@@ -182,39 +178,6 @@ class Config(Table, frozen=True):
         return int(self.disk_cap_mb * 1e6 * SHARES[use])
 
 
-def load_config(path: Path, needs_assets: bool = True) -> Config:
-    """The configuration with its defaults filled in, and every path made absolute."""
-    config = read_toml(path, Config)
-    if needs_assets and not config.assets:
-        raise UserError(
-            f'{path}: no asset is listed; add a table [assets.rig1] with model = "uci-rig"'
-        )
-    folder = path.absolute().parent
-    name = config.name or re.sub(r"[^\w.-]+", "-", f"{socket.gethostname()}-{path.stem}")[:128]
-    state = _beside(folder, config.state_dir) or _granted("STATE") or _user_state(name)
-    runtime = _beside(folder, config.runtime_dir) or _granted("RUNTIME") or f"{state}/run"
-    if Path(runtime) == Path(state):
-        raise UserError(f"{path}: runtime_dir and state_dir are both {state}; leave one out")
-    assets: dict[str, Asset] = {}
-    for pattern, settings in config.assets.items():
-        key, suffix = ("machine", ".toml") if settings.machine else ("model", ".bundle")
-        if not (written := getattr(settings, key)):
-            raise UserError(f"{path}: assets.{pattern} needs a `model`, or a `machine` to record")
-        located = structs.replace(settings, **{key: str(locate(written, suffix, folder))})
-        for asset in expand(pattern):
-            if assets.setdefault(asset, located) is not located:
-                raise UserError(f"{path}: {asset} is listed twice, the second time in {pattern}")
-    return structs.replace(
-        config,
-        name=name,
-        state_dir=state,
-        runtime_dir=runtime,
-        broker=_with_secrets(config.broker, folder),
-        http=_with_secrets(config.http, folder),
-        assets=assets,
-    )
-
-
 def expand(pattern: str) -> list[str]:
     """As a shell would: `rig{01..40}` or `{north,south}-press`."""
     if not (match := re.fullmatch(r"([^{]*)\{([^{}]+)\}(.*)", pattern)):
@@ -226,29 +189,3 @@ def expand(pattern: str) -> list[str]:
     if not 0 < len(choices) * len(rest) <= MOST_ASSETS:
         raise ValueError(f"{pattern!r} must stand for 1 to {MOST_ASSETS} assets")
     return [before + choice.strip() + after for choice in choices for after in rest]
-
-
-def _beside(folder: Path, name: str) -> str:
-    return name and str(folder / os.path.expanduser(name))
-
-
-def _granted(kind: str) -> str:
-    """A folder from systemd."""
-    return os.environ.get(f"{kind}_DIRECTORY", "").split(":")[0]
-
-
-def _with_secrets(table: T, folder: Path) -> T:
-    files = {key: name for key, name in structs.asdict(table).items() if key.endswith("_file")}
-    return structs.replace(table, **{key: _secret(folder, name) for key, name in files.items()})
-
-
-def _secret(folder: Path, name: str) -> str:
-    """A systemd credential stands in for a file of its name, which may then be root's alone."""
-    credential = Path(_granted("CREDENTIALS"), Path(name).name)
-    loaded = credential.is_absolute() and credential.is_file()
-    return str(credential) if loaded else _beside(folder, name)
-
-
-def _user_state(name: str) -> str:
-    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return str(Path(home, "edge-monitor", name))

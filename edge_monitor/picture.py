@@ -3,6 +3,7 @@
 import contextlib
 from collections import deque
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -68,6 +69,17 @@ class AssetPicture:
         return next((s for s in self.standings if s.alert and not s.shelved), None)
 
     @property
+    def judged(self) -> bool:
+        return any(standing.state != UNKNOWN for standing in self.standings)
+
+    @property
+    def all_well(self) -> bool:
+        doubts = (
+            s.urgency or s.state == UNKNOWN for s in self.standings if s.name != DATA or s.alert
+        )
+        return self.judged and not any(doubts)
+
+    @property
     def data(self) -> str:
         """The health of the data, in a few words."""
         if not (health := self.health):
@@ -83,12 +95,18 @@ class AssetPicture:
             self.spells.clear()  # its clock has been set back
         if diagnosis.components:
             self.judged_at = now
-        # Sliding windows overlap, and a pause between cycles is a gap.
-        start = max(diagnosis.start, earlier.end) if earlier and self.spells else diagnosis.start
+        start = diagnosis.start
+        if (
+            goes_on := earlier
+            and earlier.components
+            and self.spells
+            and _gap(earlier, diagnosis) < 2
+        ):
+            start = earlier.end  # sliding windows overlap, and cycles have short pauses between
         for name, verdict in diagnosis.components.items():
             spells = self.spells.setdefault(name, deque(maxlen=MOST_SPELLS))
             spell = Spell(verdict.state, verdict.severity, start, diagnosis.end)
-            if spells and spells[-1].state == spell.state and earlier and earlier.components:
+            if goes_on and spells and spells[-1].state == spell.state:
                 spell = spell._replace(start=spells.pop().start)
             spells.append(spell)
 
@@ -103,7 +121,7 @@ class AssetPicture:
             elif verdict:
                 suspect = verdict.severity not in (None, "ok")
                 standings.append(Standing(name, verdict.state, None, suspect, shelved))
-            elif name != DATA or shelved:
+            elif shelved or (name != DATA and not verdicts):
                 standings.append(Standing(name, UNKNOWN, None, shelved=shelved))
         self.standings = sorted(standings, key=lambda standing: -standing.urgency)
         self.order = (*(-each.urgency for each in self.standings if each.urgency), 0)
@@ -120,7 +138,7 @@ class Picture:
 
     def hear(self, topic: str, payload: bytes, now: float) -> None:
         """Whatever is not one of the daemon's messages is passed over."""
-        with contextlib.suppress(ValueError, RecursionError):
+        with contextlib.suppress(ValueError, TypeError, RecursionError):
             match topic.split("/")[1:]:
                 case ["_daemon", _]:
                     self.note_daemon(msgspec.json.decode(payload, type=DaemonStatus))
@@ -130,6 +148,8 @@ class Picture:
                     self.touch(name).note(diagnosis, now)
                 case [name, "health"]:
                     self.touch(name).health = msgspec.json.decode(payload, type=Health)
+                case [name, "alerts", component] if not payload:  # deleted from the broker
+                    self.touch(name).alerts.pop(component, None)
                 case [name, "alerts", component]:
                     self.touch(name).alerts[component] = msgspec.json.decode(payload, type=Alert)
                     self.alerts_version = self.version
@@ -147,6 +167,9 @@ class Picture:
                 del self.assets[name]
         for name in status.models:
             asset = self.touch(name)
+            if asset.diagnosis and asset.diagnosis.model != status.models[name]:
+                asset.diagnosis, asset.judged_at, asset.spells = None, None, {}
+                asset.take_stock()
             if status.status == "online" or not asset.daemon:  # it may have moved to another
                 asset.daemon = status.name
         self.alerts_version = self.version
@@ -157,8 +180,7 @@ class Picture:
         return asset
 
 
-def ago(seconds: float) -> str:
-    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit} ago"
-    return f"{seconds:.0f} s ago"
+def _gap(earlier: Diagnosis, later: Diagnosis) -> float:
+    """In lengths of a window."""
+    ended, start, end = map(datetime.fromisoformat, (earlier.end, later.start, later.end))
+    return (start - ended) / max(end - start, timedelta(milliseconds=1))

@@ -11,7 +11,9 @@ from typing import Any, NoReturn
 
 import structlog
 
-from edge_monitor.config import Config, load_config
+from edge_monitor.config import Config
+from edge_monitor.config_file import load_config
+from edge_monitor.credentials import read_token
 from edge_monitor.daemon.models import load_models
 from edge_monitor.daemon.pipeline import Pipeline
 from edge_monitor.daemon.systemd import notify
@@ -70,6 +72,7 @@ async def _tick(pipeline: Pipeline) -> NoReturn:
 
 
 async def _reload(path: Path, pipeline: Pipeline, wanted: asyncio.Event) -> NoReturn:
+    token = read_token(pipeline.config.http)
     while True:
         await wanted.wait()
         wanted.clear()
@@ -78,6 +81,8 @@ async def _reload(path: Path, pipeline: Pipeline, wanted: asyncio.Event) -> NoRe
             config, running = load_config(path), pipeline.config
             if fixed := [k for k in NEED_A_RESTART if getattr(config, k) != getattr(running, k)]:
                 raise UserError(f"a change of {' or '.join(fixed)} needs a restart")
+            if read_token(config.http) != token:
+                raise UserError("a change of the token needs a restart")
             models = await asyncio.to_thread(load_models, config, pipeline.models.values())
         except Exception as error:  # whatever a bundle's code raises, too
             pipeline.not_reloaded.end(quietly=True)

@@ -7,6 +7,7 @@ import secrets
 import sys
 import time
 from collections.abc import Sequence
+from datetime import timedelta
 
 import msgspec
 import structlog
@@ -22,7 +23,7 @@ from edge_monitor.errors import UserError
 from edge_monitor.messages import SIGNS
 from edge_monitor.mqtt.connection import stay_connected, visit
 from edge_monitor.mqtt.link import Hello, Incoming, Link
-from edge_monitor.picture import AssetPicture, Picture, Standing, ago
+from edge_monitor.picture import AssetPicture, Picture, Standing
 
 COLOURS = {"ok": "", "advisory": "cyan", "warning": "yellow", "critical": "bold red"}
 
@@ -74,25 +75,33 @@ def render(picture: Picture, only: list[str], heading: str, height: int) -> Grou
         lines += [Text(printable(f"daemon {daemon.name}: {each}"), "yellow") for each in troubles]
     table = Table("asset", "components", "data", "last verdict", box=None, pad_edge=False)
     assets = [asset for asset in picture.worst_first() if not only or asset.name in only]
-    room = max(1, (height - len(lines) - 3) // 2)
-    for asset in assets[:room]:
-        table.add_row(*_row(picture, asset))
-    rest = f"and {len(assets) - room} more, none worse" * (len(assets) > room)
+    # Those whose daemon has died come first, and those that no daemon has any more come last.
+    assets.sort(key=lambda a: 2 if not a.daemon else _is_watched(picture, a))
+    room = height - len(lines) - 3
+    for asset in assets:
+        row = _row(asset, _is_watched(picture, asset))
+        if (room := room - row[1].plain.count("\n") - 1) < 0:
+            break
+        table.add_row(*row)
+    rest = f"and {len(assets) - table.row_count} more" * (len(assets) > table.row_count)
     return Group(*lines, "", table, Text(rest if assets else "No daemon has reported yet.", "dim"))
 
 
-def _row(picture: Picture, asset: AssetPicture) -> list[Text]:
-    daemon = picture.daemons.get(asset.daemon)
-    data = asset.data if daemon and daemon.status == "online" else "not watched"
+def _is_watched(picture: Picture, asset: AssetPicture) -> bool:
+    return asset.daemon in picture.daemons and picture.daemons[asset.daemon].status == "online"
+
+
+def _row(asset: AssetPicture, watched: bool) -> list[Text]:
+    data = asset.data if watched else "not watched"
     calm = data in ("good", "idle", "recording", "none yet")
     notable = [each for each in asset.standings if each.urgency or each.shelved]
-    judged = [each for each in asset.standings if each.state != "unknown"]
-    otherwise = "all well" if judged and len(judged) == len(asset.standings) else "no alert"
+    otherwise = "all well" if watched and asset.all_well else "no alert"
+    age = timedelta(seconds=int(time.monotonic() - (asset.judged_at or 0)))
     return [
         Text(printable(asset.name), "bold"),
         Text("\n").join(map(_standing, notable)) or Text(otherwise, "dim"),
         Text(printable(data), "dim" if calm else "yellow"),
-        Text(ago(time.monotonic() - asset.judged_at) if asset.judged_at else "-", "dim"),
+        Text(f"{age} ago" if asset.judged_at else "-", "dim"),
     ]
 
 

@@ -6,10 +6,10 @@ from datetime import datetime
 from functools import cache
 
 import msgspec
+from lab.bench import Bench
 from press import START
 
 from edge_monitor.config import Asset, Config
-from edge_monitor.daemon.bench import Bench
 from edge_monitor.daemon.intake import Intake
 from edge_monitor.daemon.models import load_models
 from edge_monitor.inference.model import Model

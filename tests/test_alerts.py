@@ -142,3 +142,8 @@ def test_the_alert_of_a_component_that_a_new_model_lacks_is_cleared():
     (cleared,) = play("", load_machine("sim-aircraft"), latest=play("22"))
     assert (cleared.event, cleared.seq, cleared.active) == ("cleared", 2, False)
     assert "no longer watched" in cleared.message
+
+
+def test_so_is_its_shelf():
+    events = play("", load_machine("sim-aircraft"), latest=play("22s")[-1:])
+    assert [(e.event, e.shelved) for e in events] == [("unshelved", False), ("cleared", False)]

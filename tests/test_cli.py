@@ -13,7 +13,7 @@ import pytest
 from press import DESCRIPTION, MACHINE, make_recording
 
 from edge_monitor.bundle import read_bundle
-from edge_monitor.config import load_config
+from edge_monitor.config_file import load_config
 from edge_monitor.recordings.uci import write_recording
 
 ROOT = Path(__file__).parent.parent

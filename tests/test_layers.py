@@ -19,6 +19,7 @@ LAYERS = [
     "topics",
     "formats",
     "config",
+    "config_file",
     "credentials",
     "logs",
     "bundle",

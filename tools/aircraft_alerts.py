@@ -14,10 +14,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import structlog
+from lab.bench import Bench
 
 from edge_monitor.bundle import ANOMALY
 from edge_monitor.config import Asset, Config
-from edge_monitor.daemon.bench import Bench
 from edge_monitor.daemon.models import load_models
 from edge_monitor.messages import Alert
 from edge_monitor.recordings.traffic import cycle_messages

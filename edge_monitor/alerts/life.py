@@ -78,9 +78,11 @@ class Life:
 
     def withdraw(self, now: Now) -> list[Alert]:
         """The model has no such component any more, so no verdict could ever clear it."""
-        if not self.latest or not self.latest.active:
-            return []
-        return [self._move(Sighting(self.healthy, why="no longer watched"), format_time(now.wall))]
+        time, why = format_time(now.wall), "no longer watched"
+        events = [] if self.expiry is None else self._unshelve(time, reason=why)
+        if self.latest and self.latest.active:
+            events.append(self._move(Sighting(self.healthy, why=why), time))
+        return events
 
     def _unshelve(self, time: str, **said: Any) -> list[Alert]:
         self.expiry = None

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from edge_monitor import topics
 from edge_monitor.cli import arguments
-from edge_monitor.config import Asset, load_config
+from edge_monitor.config import Asset
+from edge_monitor.config_file import load_config
 from edge_monitor.credentials import check_access
 from edge_monitor.machine import MARK
 

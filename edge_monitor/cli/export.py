@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from edge_monitor.cli import arguments
-from edge_monitor.config import load_config
+from edge_monitor.config_file import load_config
 from edge_monitor.errors import UserError
 from edge_monitor.messages import format_time
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edge_monitor.cli import arguments
 from edge_monitor.columns import format_columns
-from edge_monitor.config import load_config
+from edge_monitor.config_file import load_config
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from edge_monitor.cli import arguments, reading
-from edge_monitor.config import load_config
+from edge_monitor.config_file import load_config
 from edge_monitor.errors import Failure
 
 

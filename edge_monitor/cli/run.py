@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from edge_monitor.cli import arguments
-from edge_monitor.config import load_config
+from edge_monitor.config_file import load_config
 from edge_monitor.credentials import check_access
 
 

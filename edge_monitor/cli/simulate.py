@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from edge_monitor.cli import arguments
-from edge_monitor.config import load_config
+from edge_monitor.config_file import load_config
 from edge_monitor.errors import UserError, suggest
 
 

@@ -47,6 +47,7 @@ class Diagnostician:
             latest[alert.asset].append(alert)
         before, self._alerts, self._models, events = self._alerts, {}, models, []
         self._settings = settings
+        self._recorder.keep_only(models)
         for asset, model in models.items():
             progress = self._store.progress(asset)
             self._health[asset] = progress.health if progress else None

@@ -110,6 +110,7 @@ class Pipeline:
             await self._worker.post(self.diagnostician.watch, models, config.assets, now())
             self.config, self.models = config, models
             self._publisher.watch_over(models)
+            self._show([])
             self._show(await self._worker.call(self._store.retained))
             if self.intake.feeds:
                 await self._rebuild_feeds()

@@ -13,10 +13,11 @@ from edge_monitor.inference.calibration import Calibration
 from edge_monitor.inference.profile import Profile
 from edge_monitor.inference.screening import Screen, Screened
 from edge_monitor.messages import Diagnosis, Status, Verdict, format_time, make_id
-from edge_monitor.windows.aligner import Window, warm_up
+from edge_monitor.windows.aligner import Window
 from edge_monitor.windows.quality import FROZEN, NO_DATA, Problems
 from edge_monitor.windows.schedule import Span
 from edge_monitor.windows.template import load_template
+from edge_monitor.windows.warm_up import warm_up
 
 BATCH = 64
 

@@ -153,8 +153,9 @@ class Mqtt5Link:
                 raise ConnectionError(f"the broker sent a bad packet: {error}") from None
 
     async def _let_messages_gather(self, read: int) -> None:
-        if pause := self._pace.after(read, time.monotonic()):
-            transport = cast(asyncio.Transport, self._writer.transport)
+        transport = cast(asyncio.Transport, self._writer.transport)
+        pause = self._pace.after(read, time.monotonic())
+        if pause and transport.is_reading() and not self._reader.full:
             transport.pause_reading()
             await asyncio.sleep(pause)
             transport.resume_reading()

@@ -13,7 +13,7 @@ LONGEST_PACKET = MOST_BYTES + (1 << 18)  # leaves room for any topic and propert
 class PacketReader:
     def __init__(self, stream: asyncio.StreamReader) -> None:
         self._stream, self._buffer = stream, bytearray()
-        self.reads = 0
+        self.reads, self.full = 0, False  # after a full read, more is waiting
 
     async def read(self) -> list[mqtt5.Packet]:
         """At least one packet, and all the others that have come. ValueError for a bad one."""
@@ -37,7 +37,7 @@ class PacketReader:
     async def _more(self, most: int) -> bytes:
         if not (data := await self._stream.read(most)):
             raise ConnectionResetError("the broker closed the connection")
-        self.reads += 1
+        self.reads, self.full = self.reads + 1, len(data) == READ_BYTES
         return data
 
     async def _cut_short(self) -> None:

@@ -109,9 +109,7 @@ class Source:
         """Samples that follow one another evenly are joined, up to a second's worth."""
         rows.sort(key=itemgetter(0))
         runs: list[tuple[Channel, float, Any]] = []
-        going: dict[
-            str, list[Any]
-        ] = {}  # by tag: the next time, its step and limit, and the values
+        going: dict[str, list[Any]] = {}  # by tag: the next time, its step and limit, the values
         for t, tag, value in rows:
             run = going.get(tag)
             if run and abs(t - run[0]) < run[1] / 4 and t < run[2] and type(value) not in BLOCKS:

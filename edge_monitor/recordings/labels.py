@@ -12,7 +12,8 @@ from edge_monitor.machine import Machine
 from edge_monitor.recordings.archive import File
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import UNLABELLED, Recording, state_number
-from edge_monitor.recordings.sheet import Sheet, key_of, read_sheet
+from edge_monitor.recordings.sheet import Sheet, key_of
+from edge_monitor.recordings.sheet_files import read_sheet
 from edge_monitor.recordings.times import Kind, read_times
 
 FILE = ["file", "filename", "path"]

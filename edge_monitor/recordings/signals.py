@@ -14,7 +14,8 @@ from edge_monitor.errors import UserError
 from edge_monitor.machine import MARK, Machine
 from edge_monitor.recordings.archive import File
 from edge_monitor.recordings.options import Options
-from edge_monitor.recordings.sheet import INDEX, Sheet, first_match, key_of, read_sheet
+from edge_monitor.recordings.sheet import INDEX, Sheet, first_match, key_of
+from edge_monitor.recordings.sheet_files import read_sheet
 from edge_monitor.recordings.times import UNITS, Kind, Times, read_times
 
 TIME = ["time", "timestamp", "datetime", "t", "ts", "zeit", "zeitstempel", "date", "datum"]

@@ -7,7 +7,7 @@ import contextlib
 import math
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -90,6 +90,9 @@ class Recorder:
                 self._write(asset, window, alert)
             tape.after[alert] = AFTER
 
+    def keep_only(self, assets: Container[str]) -> None:
+        self._tapes = {asset: tape for asset, tape in self._tapes.items() if asset in assets}
+
     def make_room(self, wanted: int) -> None:
         """For a disk that is full before the cap is reached."""
         self._trim(sum(self._bytes.values()) - wanted)
@@ -101,8 +104,12 @@ class Recorder:
                 size = len(data := msgspec.msgpack.encode(window))
                 self._trim(self._most_bytes - size - 2 * BLOCK)
                 file.parent.mkdir(parents=True, exist_ok=True)
-                self._note(file, size, bool(alert))  # first, so that half a file is deleted too
-                file.write_bytes(data)
+                try:
+                    file.write_bytes(data)
+                except OSError:
+                    file.unlink(missing_ok=True)
+                    raise
+                self._note(file, size, bool(alert))
             if alert:
                 with (index := file.with_name(alert + ALERT)).open("a") as names:
                     print(file.name, file=names)

@@ -29,18 +29,17 @@ def make_guard(settings: Http) -> Middleware:
     token, own = read_token(settings), socket.gethostname().lower()
     names = {name.lower() for name in (settings.host, *settings.names)}
     names |= set() if is_loopback(settings.host) else {own, f"{own}.local"}
-    # Browsers send a host's cookies to all of its ports, so this must not be the token itself.
+    # The cookie opens this daemon alone, even where several share a token.
     cookie, pass_ = (
         f"edge-monitor-{settings.port}",
-        hmac.digest(token.encode(), b"pass", "sha256").hex(),
+        hmac.digest(token.encode(), f"{own}:{settings.port}".encode(), "sha256").hex(),
     )
 
     def is_ours(host: str) -> bool:
         """Any other name may be a stranger's, made to resolve to this box."""
         with contextlib.suppress(ValueError):
-            return bool(ipaddress.ip_address(host)) and (
-                is_loopback(host) or not is_loopback(settings.host)
-            )
+            if ipaddress.ip_address(host) and not is_loopback(settings.host):
+                return True
         return host in names or is_loopback(host)
 
     async def sign_in(request: web.Request) -> web.Response:

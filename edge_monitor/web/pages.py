@@ -12,7 +12,7 @@ from markupsafe import Markup
 from edge_monitor.daemon.pipeline import Pipeline
 from edge_monitor.errors import Failure
 from edge_monitor.machine import SEVERITIES
-from edge_monitor.messages import SIGNS, Alert
+from edge_monitor.messages import SIGNS, Alert, format_time
 from edge_monitor.picture import AssetPicture
 from edge_monitor.store.history import read_history
 from edge_monitor.web.charts import signal_charts, state_strips
@@ -29,6 +29,7 @@ _templates = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 _templates.globals["SIGNS"] = SIGNS
+_templates.filters["as_time"] = format_time
 _templates.filters["words"] = lambda name: name.replace("_", " ")
 
 
@@ -93,12 +94,12 @@ class Pages:
             return [
                 self._problems(),
                 Part("head", asset.version, "head", lambda: (asset, _current([asset])[0])),
-                Part("states", asset.version, "states", lambda: (asset, state_strips(asset))),
+                Part("states", asset.version, "states", lambda: state_strips(asset)),
                 Part(
                     "signals",
                     asset.version,
                     "signals",
-                    lambda: (asset, window, signal_charts(asset, window, model.bundle)),
+                    lambda: (window, signal_charts(asset, window, model.bundle)),
                 ),
                 Part("past", alerts_version, "past", lambda: self._history(name), slow=True),
                 Part("model", alerts_version, "model", lambda: (model,)),
@@ -117,10 +118,11 @@ class Pages:
             return [], str(error)
 
 
-def _tally(assets: list[AssetPicture]) -> tuple[int, list[tuple[str, int]], int]:
+def _tally(assets: list[AssetPicture]) -> tuple[int, list[tuple[str, int]], int, bool]:
     counts = Counter(worst.severity for asset in assets if (worst := asset.worst))
-    unjudged = sum(not (a.worst or (a.diagnosis and a.diagnosis.components)) for a in assets)
-    return len(assets), [(s, counts[s]) for s in reversed(SEVERITIES) if counts[s]], unjudged
+    unjudged = sum(not (asset.worst or asset.judged) for asset in assets)
+    severities = [(s, counts[s]) for s in reversed(SEVERITIES) if counts[s]]
+    return len(assets), severities, unjudged, all(asset.all_well for asset in assets)
 
 
 def _current(assets: list[AssetPicture]) -> tuple[list[Alert], int]:

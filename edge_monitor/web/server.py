@@ -103,10 +103,12 @@ class Routes:
 
     async def healthz(self, request: web.Request) -> web.Response:
         pipeline = self._pipeline
-        stalled = time.monotonic() - pipeline.last_tick > STALLED_SECONDS
-        status = "stalled" if stalled else "ok" if pipeline.online else "no_broker"
+        status = "stalled" if self._is_stalled() else "ok" if pipeline.online else "no_broker"
         body = {"status": status, "problems": pipeline.status().problems}
         return web.json_response(body, status=200 if status == "ok" else 503)
+
+    def _is_stalled(self) -> bool:
+        return time.monotonic() - self._pipeline.last_tick > STALLED_SECONDS
 
     def _asset(self, request: web.Request) -> str:
         if (asset := request.match_info["asset"]) not in self._pipeline.models:
@@ -115,6 +117,8 @@ class Routes:
 
     async def _show(self, request: web.Request, view: View) -> web.Response:
         """The whole page or, for one that is open, the parts that have changed since it asked."""
+        if self._is_stalled():  # an open page then says that it is out of date
+            raise web.HTTPServiceUnavailable(text="The daemon has stalled.")
         run, _, number = request.query.get("since", "").partition("-")
         since = int(number[:18]) if run == self._run and number.isdecimal() else -1
         version = self._pipeline.picture.version

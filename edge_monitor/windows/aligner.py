@@ -11,15 +11,13 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from edge_monitor.bundle import Bundle
 from edge_monitor.config import Asset
 from edge_monitor.windows.lock import CycleLock
 from edge_monitor.windows.place import NEVER, Place
 from edge_monitor.windows.ring import Ring, Stream
 from edge_monitor.windows.schedule import Span, make_schedule
-from edge_monitor.windows.template import best_start, load_template
+from edge_monitor.windows.template import load_template
 from edge_monitor.windows.timeline import REACH, REMEMBERED, Jump, Timeline
 
 MARGIN = 1 / 60  # of a cycle, kept on either side so that a skewed sensor can be moved
@@ -254,18 +252,3 @@ class Aligner:
         self._emit(Window(span, self._timelines, streams))
         self._schedule.close(span)
         self._open_next()
-
-
-def warm_up(bundle: Bundle) -> Window:
-    """Align a made-up window, so that no real one waits for the kernels to compile or load."""
-    windows: list[Window] = []
-    aligner = Aligner(bundle, Asset("warm-up"), windows.append, lambda *_: None)
-    aligner.mark(0.0)
-    for sensor, each in enumerate(bundle.manifest.inputs):
-        for _ in range(2):  # the second is merged
-            aligner.add(
-                sensor, 0.0, each.points / aligner.windowing.seconds, bytes(4 * each.points)
-            )
-    aligner.flush()
-    best_start(np.zeros((3, 2)), 1, 1.0, np.zeros(1, np.int64), np.zeros(1))
-    return windows[0]

@@ -137,22 +137,28 @@ def one_rig() -> Iterator[str]:
 
 
 def dashboard() -> Iterator[str]:
-    """100 rigs in real time whose cycles end in turn: two daemons, one with the fleet page open."""
+    """100 rigs in real time whose cycles end in turn. The fleet page is live every other 3 s."""
     from playwright.sync_api import sync_playwright
 
-    load = encode(stream("sim-rig", 60), 100, 1, spread=30)
+    load = encode(stream("sim-rig", 180), 100, 1, spread=60)
+    # Only while all rigs are running and being diagnosed need it go at its true pace.
+    warp = [0, 60, 180, 240], [0, 6, 126, 132]
+    paced = [(float(np.interp(t, *warp)), data) for t, data in load.writes]
     with (
-        running(DAEMON, 100) as unseen,
-        running(DAEMON, 100) as seen,
+        running(DAEMON, 100) as subject,
         sync_playwright() as browsers,
+        ThreadPoolExecutor() as pool,
     ):
-        assert isinstance(seen.process, Daemon)
+        assert isinstance(daemon := subject.process, Daemon)
         page = browsers.chromium.launch(executable_path=need("chromium")).new_page()
-        page.goto(seen.process.url)
-        with ThreadPoolExecutor() as threads:
-            closed, opened = threads.map(lambda each: measure(each, load, 100), (unseen, seen))
-        page.get_by_text("small lag").nth(99).wait_for()
-    yield (
-        f"{closed.cores:.2%} of a core without, {opened.cores:.2%} with: "
-        f"{opened.cpu / closed.cpu - 1:+.1%}"
-    )
+        page.goto(daemon.url)
+        sending, spent = pool.submit(measure, subject, load._replace(writes=paced), 300), [0.0, 0.0]
+        time.sleep(10)
+        for turn in range(38):
+            page.context.set_offline(turn % 2 == 0)
+            before = daemon.cpu_seconds()
+            time.sleep(3)
+            spent[turn % 2] += (daemon.cpu_seconds() - before) / 57
+        sending.result()
+        page.get_by_text("100 of 100 need attention").wait_for()
+    yield f"{spent[0]:.2%} of a core without, {spent[1]:.2%} with: {spent[1] / spent[0] - 1:+.1%}"
