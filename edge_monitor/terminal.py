@@ -21,8 +21,9 @@ from edge_monitor.columns import printable
 from edge_monitor.config import Broker
 from edge_monitor.errors import UserError
 from edge_monitor.messages import SIGNS
-from edge_monitor.mqtt.connection import stay_connected, visit
+from edge_monitor.mqtt.connection import visit
 from edge_monitor.mqtt.link import Hello, Incoming, Link
+from edge_monitor.mqtt.reconnect import stay_connected
 from edge_monitor.picture import AssetPicture, Picture, Standing
 
 COLOURS = {"ok": "", "advisory": "cyan", "warning": "yellow", "critical": "bold red"}

@@ -1,6 +1,7 @@
 """From a plant's own traffic to its own model, with the commands alone."""
 
 import json
+import shutil
 import threading
 import time
 
@@ -189,3 +190,11 @@ def test_check_live_says_what_to_change(broker, press, cli, tmp_path):
     assert 'Try format = "umh"' in foreign
     assert 'T did not come; if the unread tag "Line.PLC.Oil_T" is it' in gateway
     assert strangers.splitlines()[1].split() == ["sensor/typo/P", "native", "sensors/typo/P"]
+
+
+def test_train_does_not_guess_which_state_is_the_healthy_one(press, cli, tmp_path):
+    shutil.copytree(press / "wear", tmp_path / "odd")
+    (tmp_path / "odd/profile.txt").write_text("3\n100\n" * 4)
+    status, _, errors = cli("train", tmp_path / "odd", "--out", tmp_path / "m.bundle")
+    assert status == 2 and "put each component's healthy state first" in errors
+    assert "state_100" in (tmp_path / "m.toml").read_text()

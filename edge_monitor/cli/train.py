@@ -47,8 +47,8 @@ def run(options: Namespace) -> None:
     plan = Plan.make(machine, architecture, options.epochs, options.recipe == "paper")
     device = choose_device(options.device)
     if plan.architecture == ANOMALY:
-        if recording.labels is None:
-            _say("the recording has no labels, so all of it is taken to be healthy")
+        if recording.labels is None or not machine.components:
+            _say("no component of the recording is labelled, so all of it is taken to be healthy")
         bundle = train_on_healthy(recording, machine, options.seed, options.note)
     else:
         examples = cut_examples(recording, machine)
@@ -71,11 +71,15 @@ def run(options: Namespace) -> None:
 def _draft_if_absent(options: Namespace) -> None:
     path = Path(options.machine)
     if path.suffix == ".toml" and not path.exists():
-        from edge_monitor.recordings.draft import draft_machine
+        from edge_monitor.recordings.draft import GUESS, draft_machine
 
         arguments.check_writable(path)
         text = draft_machine(options.recording, path.stem, reading.hints(options))
         path.write_text(text, "utf-8")
+        if GUESS in text:  # a model with the wrong healthy state would alert on a sound machine
+            raise UserError(
+                f"drafted {path}; put each component's healthy state first, and run this again"
+            )
         print(
             f"Drafted {path}. Training goes on with it; correct it, and then train again.",
             flush=True,

@@ -11,9 +11,9 @@ from msgspec import structs
 from edge_monitor import topics
 from edge_monitor.config import Broker
 from edge_monitor.messages import DaemonStatus
-from edge_monitor.mqtt.connection import stay_connected
 from edge_monitor.mqtt.link import Hello, Incoming, Link, in_requests
 from edge_monitor.mqtt.outbox import Outbox
+from edge_monitor.mqtt.reconnect import stay_connected
 from edge_monitor.topics import Letter
 
 log = structlog.get_logger()

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 import structlog
 
 from edge_monitor.config import Broker
-from edge_monitor.mqtt.connection import stay_connected
 from edge_monitor.mqtt.link import Hello, Incoming, Link
+from edge_monitor.mqtt.reconnect import stay_connected
 
 log = structlog.get_logger()
 

@@ -21,6 +21,7 @@ from edge_monitor.recordings.uci import ABOUT, LABELS, About
 from edge_monitor.tomlfile import read_toml
 
 HEALTHY = r"0|ok|good|healthy|normal|nominal|optimal|none|no_.*|full_.*|tight|new|base(line)?"
+GUESS = "put the healthy one first: none of the labels says which it is"
 MOST_STATES = 20
 NOT_COMPONENTS = {
     *map(key_of, [*FILE, *START, *END, "time", "date", "note", "notes", "comment", "by"])
@@ -130,7 +131,8 @@ def _component(name: str, cells: list[str]) -> list[str]:
     if not 2 <= len(labels) <= MOST_STATES or name == DATA or UNKNOWN in labels:
         return []
     order = sorted(labels, key=lambda state: not _is_healthy(state))
-    lines = [f"\n[components.{_key(name)}]", "states = [  # the healthy one first"]
+    note = "the healthy one first" if _is_healthy(order[0]) else GUESS
+    lines = [f"\n[components.{_key(name)}]", f"states = [  # {note}"]
     for n, state in enumerate(order):
         number = re.fullmatch(r"-?\d+(\.\d+)?", labels[state])
         names = (

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from edge_monitor.daemon.pipeline import Pipeline
 from edge_monitor.errors import Failure
-from edge_monitor.machine import SEVERITIES
+from edge_monitor.machine import SEVERITIES, Severity
 from edge_monitor.messages import SIGNS, Alert, format_time
 from edge_monitor.picture import AssetPicture
 from edge_monitor.store.history import read_history
@@ -118,7 +118,7 @@ class Pages:
             return [], str(error)
 
 
-def _tally(assets: list[AssetPicture]) -> tuple[int, list[tuple[str, int]], int, bool]:
+def _tally(assets: list[AssetPicture]) -> tuple[int, list[tuple[Severity, int]], int, bool]:
     counts = Counter(worst.severity for asset in assets if (worst := asset.worst))
     unjudged = sum(not (asset.worst or asset.judged) for asset in assets)
     severities = [(s, counts[s]) for s in reversed(SEVERITIES) if counts[s]]

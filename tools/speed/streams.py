@@ -149,7 +149,8 @@ def dashboard() -> Iterator[str]:
         sync_playwright() as browsers,
         ThreadPoolExecutor() as pool,
     ):
-        assert isinstance(daemon := subject.process, Daemon)
+        daemon = subject.process
+        assert isinstance(daemon, Daemon)
         page = browsers.chromium.launch(executable_path=need("chromium")).new_page()
         page.goto(daemon.url)
         sending, spent = pool.submit(measure, subject, load._replace(writes=paced), 300), [0.0, 0.0]
