@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from edge_monitor.cli import arguments, reading
+from edge_monitor.errors import UserError
 
 
 def configure(parser: ArgumentParser) -> None:

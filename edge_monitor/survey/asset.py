@@ -84,7 +84,8 @@ class AssetSurvey:
         ]
         inputs, absent = {each.sensor: each for each in self._bundle.manifest.inputs}, []
         for name, sensor in self._machine.sensors.items():
-            needs = f"{inputs[name].points / self._machine.window.seconds:g} Hz"
+            least = inputs[name].points / self._machine.window.seconds
+            needs = f"{least if self._bundle.manifest.architecture else sensor.hz:g} Hz"
             if not (heard := self._heard.get(name)):
                 patient = self._messages and listened < max(
                     self._settings.hold_seconds, 2 / sensor.hz
