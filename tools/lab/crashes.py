@@ -1,6 +1,7 @@
 """The daemon is killed, or loses its broker, in the middle of a replay."""
 
 import contextlib
+import math
 import random
 import time
 from collections.abc import Iterator
@@ -107,12 +108,14 @@ def links(folder: Path, times: int, rounds: int) -> str:
                 await_pong(client)
 
         client.await_status("online")
-        for _ in range(times):
+        # A few at a time: the source waits meanwhile, and a long wait would rightly end its cycle.
+        share = math.ceil(len(messages) / times)
+        for at in range(0, len(messages), share):
             for fault in (restart, wire.cut, wire.silence):
                 for passes in (False, True):
                     wire.trap(b"/alerts/", fault, passes)
-        feed(messages)
-        expect(not wire.armed, "too few alerts came to spring every fault")
+            feed(messages[at : at + share])
+            expect(not wire.armed, "too few alerts came to spring every fault")
         report = settled(client).expect_same(expected)
 
         # A killed broker forgets samples too, so the verdicts may differ. Their events must arrive.
