@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, structs
 
-from edge_monitor.machine import MAX_HZ
+from edge_monitor.machine import Rate
 from edge_monitor.tomlfile import Seconds, Table, read_toml
 
 Format = Literal[
@@ -22,7 +22,7 @@ class Tag(Table, frozen=True):
     sensor: str
     scale: Annotated[float, Meta(ge=-1e30, le=1e30)] = 1.0
     offset: Annotated[float, Meta(ge=-1e30, le=1e30)] = 0.0
-    hz: Annotated[float, Meta(gt=0, le=MAX_HZ)] | None = None
+    hz: Rate | None = None
 
     @classmethod
     def of(cls, written: "str | Tag") -> "Tag":

@@ -14,10 +14,11 @@ UNKNOWN = "unknown"  # the state of a component that cannot be judged
 MARK = "cycle"  # the topic level that carries cycle marks in place of a sensor's name
 DATA = "data"  # the component that the alert on lost data goes by
 MAX_HZ = 10_000.0
+Rate = Annotated[float, Meta(ge=1e-6, le=MAX_HZ)]
 
 
 class Sensor(Table, frozen=True, omit_defaults=True):
-    hz: Annotated[float, Meta(gt=0, le=MAX_HZ)]
+    hz: Rate
     unit: str = ""
     column: str = ""  # its heading or tag in a recording, if that is not its name
 

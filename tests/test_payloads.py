@@ -1,9 +1,11 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from line import Aligned
-from press import MACHINE, bundle, make_recording, traffic
+from press import MACHINE, START, bundle, make_recording, traffic
 from structlog.testing import capture_logs
 
 from edge_monitor.config import Asset
@@ -46,7 +48,8 @@ def test_samples(payload, hz, values):
         (b'{"t": 1767225600000000000, "v": 1}', "probably in nanoseconds"),
         (b'{"t": 5, "v": 1, "hz": 0}', "hz is 0"),
         (b'{"t": 5, "v": []}', "0 samples"),
-        (b'{"t": 5, "v": [1, 2], "hz": 0.001}', "at most 600 s"),
+        (b'{"t": 5, "v": [1, 2], "hz": 0.002}', "at most 600 s"),
+        (b'{"t": 5, "v": 1, "hz": 1e-320}', "must be from 0.0017"),
         pytest.param(b'{"t": 5, "v": 1, "x": ' + b"[" * 100_000, "not JSON", id="deep"),
         pytest.param(b" " * 2_000_000, "limit of 1 MiB", id="large"),
     ],
@@ -70,6 +73,19 @@ def test_damaged_traffic_never_crashes_and_never_touches_another_asset(rng):
     intake.receive(batch)
     (window,) = intake.out["good"]
     np.testing.assert_array_equal(window.streams[0].samples(), recording.streams["P"][0])
+
+
+@given(st.randoms(use_true_random=True))
+def test_blocks_at_any_times_and_rates_are_merged_or_refused(rng):
+    intake = Aligned({"a": (bundle(), Asset(""))})
+    for second in range(150):
+        for sensor in MACHINE.sensors:
+            t = START + second / 2 + rng.choice([0, 0, -1, 1e-5, rng.uniform(-3, 3)])
+            hz = rng.choice([None, None, 1e4, 1e-320, 10 ** rng.uniform(-3, 4)])
+            message = {"t": t, "v": [rng.random()] * rng.choice([1, 1, 2, 50]), "hz": hz}
+            intake.receive([(f"sensors/a/{sensor}", json.dumps(message).encode())])
+    assert intake.out["a"]
+    assert "bug" not in intake.intake.drops.totals()
 
 
 def test_drops_are_all_counted_but_seldom_logged():

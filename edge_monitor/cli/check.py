@@ -78,5 +78,7 @@ def _needs(asset: str, settings: Asset, bundle: "Bundle") -> Iterator[str]:
             each.sensor
         )
     for (native, least), names in sorted(sensors.items(), reverse=True):
-        rate = f"{native:g} Hz" + (f" (at least {least:g})" if least != native and manifest.architecture else "")
+        rate = f"{native:g} Hz" + (
+            f" (at least {least:g})" if least != native and manifest.architecture else ""
+        )
         yield f"  {rate}: {topic('{' + ','.join(names) + '}')}"

@@ -1,5 +1,7 @@
 """What every format must keep to."""
 
+from edge_monitor.machine import MAX_HZ
+
 MOST_BYTES = 1 << 20
 MOST_SAMPLES = 1 << 16  # of a block
 LONGEST_BLOCK = 600  # seconds
@@ -30,9 +32,9 @@ def check_time(stamp: float, unit: str = "s") -> None:
         raise Malformed(f"{stamp:.6g} is no time; send epoch {UNIT_NAMES[unit]}")
 
 
-def check_block(samples: int, hz: float, most_hz: float) -> None:
-    if not 0 < hz <= most_hz:
-        raise Malformed(f"hz is {hz:g}; it must be above 0 and at most {most_hz:g}")
+def check_block(samples: int, hz: float, native_hz: float) -> None:
+    if not (least := min(native_hz, 1 / LONGEST_BLOCK)) <= hz <= MAX_HZ:
+        raise Malformed(f"hz is {hz:g}; it must be from {least:.2g} to {MAX_HZ:g}")
     if not 0 < samples <= MOST_SAMPLES or samples > max(1, hz * LONGEST_BLOCK):
         raise Malformed(
             f"a block of {samples} samples at {hz:g} Hz; "

@@ -12,7 +12,7 @@ from msgspec import structs
 from edge_monitor.config import Asset
 from edge_monitor.errors import suggest
 from edge_monitor.formats import Format, Mapping, Tag, with_preset
-from edge_monitor.machine import MARK, MAX_HZ, Machine
+from edge_monitor.machine import MARK, Machine
 from edge_monitor.payloads import native
 from edge_monitor.payloads.cycle_starts import CycleStarts
 from edge_monitor.payloads.influx import LineProtocol
@@ -44,6 +44,8 @@ class Channel:
     t: float = -math.inf  # of its latest message
     latest: bytes = b""
     alike: int = 0  # different samples that have come with that time
+    checked_size: int = -1
+    checked_hz: float = 0.0
 
 
 class Source:
@@ -138,8 +140,9 @@ class Source:
         return entries
 
     def _entry(self, topic: str, channel: Channel, t: float, hz: float, block: bytes) -> Entry:
-        if len(block) != len(channel.latest) or hz != channel.hz or not block:
-            check_block(len(block) >> 2, hz, MAX_HZ)
+        if len(block) != channel.checked_size or hz != channel.checked_hz:
+            check_block(len(block) >> 2, hz, channel.hz)
+            channel.checked_size, channel.checked_hz = len(block), hz
         if channel.scaling:
             with np.errstate(all="ignore"):
                 scaled = np.frombuffer(block, np.float32) * np.float64(channel.scaling[0])

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from edge_monitor.arrays import Doubles, Floats
-from edge_monitor.kernel import kernel
+from edge_monitor.kernel import checked_kernel
 from edge_monitor.machine import MAX_HZ
 
 PROBES = 32  # samples that a window's rate and phase are estimated from
 
 
-@kernel
+@checked_kernel
 def find_grid(
     times: Doubles, start: float, seconds: float, declared_hz: float, least_hz: float, steady: bool
 ) -> tuple[int, float]:
@@ -43,7 +43,7 @@ def find_grid(
     return slots, math.atan2(sine, cosine) / (2 * math.pi) * seconds / slots
 
 
-@kernel
+@checked_kernel
 def fill_grid(
     times: Doubles,
     values: Floats,
@@ -66,7 +66,7 @@ def fill_grid(
     return stream, extra, arrived + skipped == slots
 
 
-@kernel
+@checked_kernel
 def hold_on_grid(
     times: Doubles,
     values: Floats,
@@ -91,7 +91,7 @@ def hold_on_grid(
     return stream, extra
 
 
-@kernel
+@checked_kernel
 def _count_before(times: Doubles, t: float) -> int:
     low, high = 0, len(times)
     while low < high:
@@ -100,7 +100,7 @@ def _count_before(times: Doubles, t: float) -> int:
     return low
 
 
-@kernel
+@checked_kernel
 def _fill(
     times: Doubles, values: Floats, start: float, step: float, slots: int, extra: int
 ) -> tuple[Floats, int, int]:

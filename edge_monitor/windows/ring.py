@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_monitor.arrays import Doubles, Floats
-from edge_monitor.kernel import kernel
+from edge_monitor.kernel import checked_kernel
 from edge_monitor.windows.grid import fill_grid, find_grid, hold_on_grid
 
 SAME_INSTANT = 2e-5  # seconds: above the rounding error of epoch times, below 1 / MAX_HZ
@@ -115,13 +115,13 @@ class Ring:
         self._prune_at = self._count + len(self._values) // 16 + 64
 
 
-@kernel
+@checked_kernel
 def _first_of(heads: Doubles, values: Floats, block: int) -> int:
     """Where in `values` a block begins."""
     return int(heads[3 * block - 1] - heads[-1]) + len(values) if block else 0
 
 
-@kernel
+@checked_kernel
 def _find(heads: Doubles, values: Floats, t: float) -> tuple[int, int]:
     """The last block to start before `t`, and the first sample at or after `t`."""
     low, high = 0, len(heads) // 3
@@ -135,7 +135,7 @@ def _find(heads: Doubles, values: Floats, t: float) -> tuple[int, int]:
     return low - 1, first + math.ceil(earlier)
 
 
-@kernel
+@checked_kernel
 def _between(heads: Doubles, values: Floats, start: float, stop: float) -> tuple[Doubles, Floats]:
     """The times and values of those samples, and of one more on either side."""
     block, first = _find(heads, values, start)
@@ -150,7 +150,7 @@ def _between(heads: Doubles, values: Floats, start: float, stop: float) -> tuple
     return times, values[first:last]
 
 
-@kernel
+@checked_kernel
 def _merge(
     heads: Doubles, values: Floats, t: float, hz: float, block: Floats
 ) -> tuple[int, int, Doubles, Floats, int]:
@@ -185,7 +185,7 @@ def _merge(
     return blocks, kept, new_heads[: 3 * rows], merged[:at], changed
 
 
-@kernel
+@checked_kernel
 def _needless(heads: Doubles, values: Floats, before: float, excess: float) -> tuple[int, int]:
     """How many blocks and samples can go. The last one before that time stays, to be held."""
     blocks = _find(heads, values, before)[0]
@@ -194,7 +194,7 @@ def _needless(heads: Doubles, values: Floats, before: float, excess: float) -> t
     return blocks, _first_of(heads, values, blocks)
 
 
-@kernel
+@checked_kernel
 def _cut(
     heads: Doubles,
     values: Floats,
@@ -209,7 +209,7 @@ def _cut(
     return fill_grid(times, samples, start, seconds, margin, hz, least)
 
 
-@kernel
+@checked_kernel
 def _cut_held(
     heads: Doubles,
     values: Floats,
@@ -226,7 +226,7 @@ def _cut_held(
     return hold_on_grid(times, samples, start, seconds, margin, max(hz, least), hold, until)
 
 
-@kernel
+@checked_kernel
 def _phase(
     heads: Doubles,
     values: Floats,

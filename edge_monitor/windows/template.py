@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from edge_monitor.arrays import Doubles, Floats, Integers
 from edge_monitor.bundle import Bundle
-from edge_monitor.kernel import kernel
+from edge_monitor.kernel import kernel, summing_kernel
 
 POINTS = 60  # of an outline, per cycle
 USED = 51  # of them, so that the start is known before the cycle's last sample comes
@@ -69,15 +69,15 @@ def _mean(sums: Doubles, at: float, width: float) -> float:
     return float((sums[stop, 0] - sums[first, 0]) / (sums[stop, 1] - sums[first, 1]))
 
 
-@kernel
+@summing_kernel
 def _correlation(seen: Doubles, expected: Doubles) -> float:
     """NaN if too much is missing, and 0 for a flat signal."""
     n = sx = sy = sxx = syy = sxy = 0.0
     for i in range(len(seen)):
-        if not math.isnan(seen[i]):
-            x, y = seen[i], expected[i]
-            n, sx, sy = n + 1, sx + x, sy + y
-            sxx, syy, sxy = sxx + x * x, syy + y * y, sxy + x * y
+        present = not math.isnan(seen[i])
+        x, y = seen[i] if present else 0.0, expected[i] * present
+        n, sx, sy = n + present, sx + x, sy + y
+        sxx, syy, sxy = sxx + x * x, syy + y * y, sxy + x * y
     if n < 2 or n < LEAST_PRESENT * len(seen):
         return math.nan
     spread_x, spread_y = sxx - sx * sx / n, syy - sy * sy / n
@@ -107,12 +107,18 @@ def best_start(
 
     `width` is the number of samples in a point.
     """
-    best, match = 0, -1.0
-    seen = np.empty(len(edges))
+    if not len(edges):
+        return 0, -1.0
+    # Neighbouring starts and edges meet at the same samples, so each mean is worked out once.
+    step, places = int(width + 0.5), (edges * width + 0.5).astype(np.uint32)
+    means = np.empty(places.max() + count + step)
+    for at in range(len(means)):
+        means[at] = _mean(sums, at, width)
+    best, match, seen = 0, -1.0, np.empty(len(edges))
     for start in range(count):
+        before, after = means[start:], means[start + step :]
         for i in range(len(edges)):
-            at = start + edges[i] * width
-            seen[i] = _mean(sums, at + width, width) - _mean(sums, at, width)
+            seen[i] = after[places[i]] - before[places[i]]
         correlation = _correlation(seen, slopes)
         if correlation > match:
             best, match = start, correlation
