@@ -5,7 +5,6 @@ the daemon has fallen behind, for then the broker would soon drop everyone's mes
 """
 
 import math
-from collections import Counter
 
 import structlog
 
@@ -23,7 +22,6 @@ PATIENCE_AFTER_CONNECTING = 30.0  # while the broker hands over what it has queu
 class Floodgate:
     def __init__(self) -> None:
         self.closed: set[str] = set()
-        self.spent: Counter[str] = Counter()  # by asset, since the last tick
         self.paced: set[str] = set()  # these wait for pongs, and so cannot run ahead
         self._behind_since = math.inf
         self._last_read = self._last_tick = self._connected = -math.inf
@@ -41,21 +39,20 @@ class Floodgate:
     def done_reading(self, now: float) -> None:
         self._last_read = now
 
-    def tick(self, now: float, working: set[str]) -> None:
-        """`working` are the assets that have a window open."""
+    def tick(self, now: float, spent: dict[str, int], working: set[str]) -> None:
+        """`spent` is each asset's cost since the last tick. The `working` have a window open."""
         allowed = LIMIT * (now - self._last_tick)
-        fast = {asset for asset, cost in self.spent.items() if cost > allowed} - self.paced
+        fast = {asset for asset, cost in spent.items() if cost > allowed} - self.paced
         for asset in self.closed - fast:
             log.info("the flood has ended", asset=asset)
         self.closed &= fast
         catching_up = self._behind_since < self._connected + 0.3
         patience = PATIENCE_AFTER_CONNECTING if catching_up else PATIENCE
         if now - self._behind_since > patience and now - self._last_read < 0.1:
-            worst = max(fast - self.closed, key=self.spent.__getitem__, default=None)
+            worst = max(fast - self.closed, key=spent.__getitem__, default=None)
             if worst and working - {worst}:
                 self.closed.add(worst)
                 self._behind_since = math.inf  # see whether that was enough
                 log.error("an asset floods the daemon; refusing its messages", asset=worst)
-        self.spent.clear()
         self.paced.clear()
         self._last_tick = now

@@ -85,13 +85,13 @@ class Intake:
 
     def receive(self, batch: Sequence[Incoming], now: float) -> Iterator[Work]:
         entries: list[Entry] = []
-        spent, closed, find = self.gate.spent, self.gate.closed, self._router.find
+        closed, router = self.gate.closed, self._router
         self._now, arrival = now, now + self._epoch
         for message in batch:
             topic, payload = message.topic, message.payload
-            for feed, source in find(topic):
+            for feed, source in router[topic]:
                 feed.messages += 1
-                spent[feed.asset] += 1 + len(payload) // flood.BYTES_PER_MESSAGE
+                feed.cost += 1 + len(payload) // flood.BYTES_PER_MESSAGE
                 try:
                     if not source:
                         read = self._read_request(feed, message)
@@ -120,12 +120,14 @@ class Intake:
     def tick(self, now: float, listened: float) -> tuple[Work, int]:
         """Also gives the position before which the journal can go, once that work is done."""
         self.drops.tick(now)
+        spent = {}
         for asset, feed in self.feeds.items():
             feed.tick(now, listened)
+            spent[asset], feed.cost = feed.cost, 0
             if feed.resting and feed.unmarked:
                 self._due.add(asset)
         working = {a for a, feed in self.feeds.items() if now - feed.heard < 120}
-        self.gate.tick(now, working)
+        self.gate.tick(now, spent, working)
         needed = min(feed.oldest_needed(self.position) for feed in self.feeds.values())
         return self._collect(self.position), needed
 
@@ -170,7 +172,7 @@ class Intake:
     def _queue(self, asset: str, item: Item) -> None:
         self._work.append((asset, item))
         self._due.add(asset)
-        self.gate.spent[asset] += flood.WINDOW
+        self.feeds[asset].cost += flood.WINDOW
 
     def _drop(self, asset: str, sensor: str, reason: str) -> None:
         self.drops.add(topics.sensor(asset, sensor), reason)

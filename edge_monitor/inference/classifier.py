@@ -27,6 +27,10 @@ class Classifier(TrainedModel):
     def device(self) -> str:
         return self._network.device.type
 
+    def warm_up(self) -> None:
+        super().warm_up()
+        self.profile.contrasts(frozenset(), 1, 0)  # the first evidence needs each discriminant
+
     def paths_alone(self, windows: Sequence[Sequence[Stream]]) -> Integers:
         """(network or linear path, window, component): the state that each favours by itself."""
         both = self._both_paths(self.screen.screen(windows)).swapaxes(0, 1)

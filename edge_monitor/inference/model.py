@@ -88,9 +88,10 @@ class TrainedModel(Model, ABC):
         self.screen.correct_skew(window)
 
     def warm_up(self) -> None:
-        streams = warm_up(self.bundle).streams
+        (window,) = self.screen.screen([warm_up(self.bundle).streams])
+        window.problems, window.novelty = {}, 0.0  # so that it goes the way of a sound one
         for _ in range(2):
-            self.decide(self.screen.screen([streams]))
+            self.decide([window])
 
     def judge(self, windows: Sequence[Window]) -> list[Judgement]:
         batches = (windows[at : at + BATCH] for at in range(0, len(windows), BATCH))

@@ -5,6 +5,7 @@ the training data, a few may be at odds with all the others.
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ class Screened:
     pull: Doubles
     problems: Problems
     idle: bool
-    novelty: float = 0.0  # above 1, the sensors in use are unlike the training data
+    novelty: float = math.inf  # above 1, the sensors in use are too few or unlike the training data
 
     @property
     def left_out(self) -> LeftOut:
@@ -66,7 +67,8 @@ class Screen:
         rows = zip(windows, data.values, described, pulls, problems, idle.tolist(), strict=True)
         screened = list(itertools.starmap(Screened, rows))
         for window in screened:
-            window.novelty = self.novelties(window, [window.left_out])[0]
+            if len(window.left_out) <= self._most_left_out:
+                window.novelty = self.novelties(window, [window.left_out])[0]
         return screened
 
     def novelties(self, window: Screened, choices: list[LeftOut]) -> Doubles:

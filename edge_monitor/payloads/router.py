@@ -1,6 +1,6 @@
 """Finds who wants a topic."""
 
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from paho.mqtt.matcher import MQTTMatcher
 
@@ -9,11 +9,12 @@ T = TypeVar("T")
 MOST_TOPICS = 200_000  # remembered; anyone can invent more
 
 
-class Router(Generic[T]):
+class Router(dict[str, tuple[T, ...]]):
+    """`router[topic]` gives the targets. A topic that it has met costs one look-up."""
+
     def __init__(self) -> None:
         self._wanted: dict[str, list[T]] = {}
         self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
-        self._found: dict[str, list[T]] = {}
 
     @property
     def filters(self) -> list[str]:
@@ -24,10 +25,9 @@ class Router(Generic[T]):
             self._matcher[pattern] = self._wanted.setdefault(pattern, [])
             self._wanted[pattern].append(target)
 
-    def find(self, topic: str) -> list[T]:
-        if (found := self._found.get(topic)) is None:
-            matches = self._matcher.iter_match(topic)  # type: ignore[no-untyped-call]
-            found = [*dict.fromkeys(target for targets in matches for target in targets)]
-            if len(self._found) < MOST_TOPICS and len(topic) < 300:
-                self._found[topic] = found
+    def __missing__(self, topic: str) -> tuple[T, ...]:
+        matches = self._matcher.iter_match(topic)  # type: ignore[no-untyped-call]
+        found = tuple(dict.fromkeys(target for targets in matches for target in targets))
+        if len(self) < MOST_TOPICS and len(topic) < 300:
+            self[topic] = found
         return found

@@ -54,7 +54,7 @@ async def _listen(config: Config, surveys: list[AssetSurvey], seconds: float) ->
 
     async def hear(batch: Sequence[Incoming]) -> None:
         for message in batch:
-            for survey in (readers := router.find(message.topic)):
+            for survey in (readers := router[message.topic]):
                 survey.hear(message.topic, message.payload, time.time())
             if not (readers or message.topic.startswith(topics.ROOT) or len(strangers) >= 200):
                 strangers[message.topic] = message.payload

@@ -60,21 +60,26 @@ def pool_stream(stream: Floats, out: Floats) -> None:
 def normalize_stream(stream: Floats, mean: float, std: float, out: Floats, lost: Flags) -> None:
     """Average down to `len(out)` points, scale, and bridge gaps with straight lines."""
     average_down(stream, out)
-    known, scale = -1, 1 / std
+    scale, holes = 1 / std, 0
+    for i in range(len(out)):  # without a branch, so that it takes several points at a time
+        lost[i] = missing = np.isnan(out[i])
+        out[i] = 0.0 if missing else min(max((out[i] - mean) * scale, -CLIP), CLIP)
+        holes += missing
+    if 0 < holes < len(out):
+        _bridge(out, lost)
+
+
+@kernel
+def _bridge(out: Floats, lost: Flags) -> None:
+    known = -1
     for i in range(len(out) + 1):
-        if i < len(out):
-            if np.isnan(out[i]):
-                lost[i], out[i] = True, 0
-                continue
-            out[i] = min(max((out[i] - mean) * scale, -CLIP), CLIP)
-        gap = i - known - 1
-        if 0 < gap < len(out):
+        if i == len(out) or not lost[i]:
             # A gap at either end has one neighbour, whose value is held.
             left = out[known] if known >= 0 else out[i]
             right = out[i] if i < len(out) else left
-            for k in range(1, gap + 1):
-                out[known + k] = left + (right - left) * k / (gap + 1)
-        known = i
+            for k in range(1, i - known):
+                out[known + k] = left + (right - left) * k / (i - known)
+            known = i
 
 
 @kernel

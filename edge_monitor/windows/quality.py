@@ -1,5 +1,6 @@
 """Checks each sensor by itself against what training saw."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from edge_monitor.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.bundle import Input
-from edge_monitor.kernel import kernel
+from edge_monitor.kernel import kernel, summing_kernel
 from edge_monitor.messages import Condition
 from edge_monitor.windows.normalizer import Normalized, offsets
 from edge_monitor.windows.ring import Stream
@@ -142,30 +143,45 @@ def _measure(
     result = np.zeros((8, len(values), len(rest)))
     for row in range(len(values)):
         for i in range(len(rest)):
-            missing = gap = longest_gap = delicate_missing = run = flat = flat_at_rest = 0
-            low, high, total, squares, previous = np.inf, -np.inf, 0.0, 0.0, np.nan
-            for at in range(bounds[i], bounds[i + 1]):
-                value = np.float64(values[row, at])
-                gap = gap + 1 if lost[row, at] else 0
-                missing += lost[row, at]
-                delicate_missing += lost[row, at] and delicate[at]
-                longest_gap = max(longest_gap, gap)
-                run = run + 1 if value == previous and not lost[row, at] else 1
-                if value == rest[i]:
-                    flat_at_rest = max(flat_at_rest, run)
-                else:
-                    flat = max(flat, run)
-                low, high, previous = min(low, value), max(high, value), value
-                total, squares = total + value, squares + value * value
-            points = bounds[i + 1] - bounds[i]
-            out = result[:, row, i]
-            out[0], out[1], out[2], out[3], out[4] = (
-                missing,
-                longest_gap,
-                delicate_missing,
-                low,
-                high,
-            )
-            out[5] = max(squares / points - (total / points) ** 2, 0.0) ** 0.5
-            out[6], out[7] = flat, flat_at_rest
+            first, stop, out = bounds[i], bounds[i + 1], result[:, row, i]
+            stream, holes = values[row, first:stop], lost[row, first:stop]
+            out[0], out[1], out[2] = _gaps(holes, delicate[first:stop])
+            out[3], out[4], out[6], out[7] = _extremes(stream, holes, rest[i])
+            out[5] = _swing(stream)
     return result
+
+
+@kernel
+def _gaps(lost: Flags, delicate: Flags) -> tuple[int, int, int]:
+    missing = gap = longest = delicate_missing = 0
+    for at in range(len(lost)):
+        missing += lost[at]
+    for at in range(len(lost) if missing else 0):
+        gap = (gap + 1) * lost[at]
+        longest = max(longest, gap)
+        delicate_missing += lost[at] and delicate[at]
+    return missing, longest, delicate_missing
+
+
+@kernel
+def _extremes(stream: Floats, lost: Flags, rest: float) -> tuple[float, float, int, int]:
+    """The lowest and highest value, and the longest flat stretch elsewhere and at rest."""
+    low = high = previous = stream[0]
+    run = flat = flat_at_rest = 0
+    for at in range(len(stream)):
+        value = stream[at]
+        run = 1 + run * ((value == previous) & ~lost[at])
+        resting = run * (value == rest)
+        flat, flat_at_rest = max(flat, run - resting), max(flat_at_rest, resting)
+        low, high = value if value < low else low, value if value > high else high
+        previous = value
+    return low, high, flat, flat_at_rest
+
+
+@summing_kernel
+def _swing(stream: Floats) -> float:
+    total = squares = 0.0
+    for at in range(len(stream)):
+        value = np.float64(stream[at])
+        total, squares = total + value, squares + value * value
+    return math.sqrt(max(squares / len(stream) - (total / len(stream)) ** 2, 0.0))
