@@ -21,7 +21,8 @@ def run(options: Namespace) -> None:
     # The matrices are small: more threads would only spin. Read when numpy is first imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # numba and structlog load these wherever they are installed, which costs the daemon 10 MB.
-    sys.modules.update(dict.fromkeys({"scipy", "cffi", "rich"} - sys.modules.keys()))  # type: ignore[arg-type]
+    unused = {"scipy", "cffi", "yaml", "rich", "greenlet"}
+    sys.modules.update(dict.fromkeys(unused - sys.modules.keys()))  # type: ignore[arg-type]
 
     import asyncio
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import structlog
 import torch
 
-from edge_monitor.bundle import bundle_of
+from edge_monitor.bundle import Bundle, bundle_of
 from edge_monitor.config import Config
 from edge_monitor.inference.load import open_model
 from edge_monitor.inference.model import Model
@@ -23,18 +23,22 @@ def load_models(config: Config, loaded: Iterable[Model] = ()) -> dict[str, Model
     by_path, models = dict[str, Model](), {}
     for asset, settings in config.assets.items():
         if (path := settings.model or settings.machine) not in by_path:
-            bundle = bundle_of(settings)
-            same = (model for model in known if model.manifest == bundle.manifest)
-            by_path[path] = next(same, None) or _warmed(open_model(bundle, device))
+            by_path[path] = model = _open(bundle_of(settings), device, known)
+            if model not in known:
+                _warm(model)  # only now, when the bundle's bytes have been freed
         models[asset] = by_path[path]
         settings.check_against(models[asset].manifest.machine)
     return models
 
 
-def _warmed(model: Model) -> Model:
+def _open(bundle: Bundle, device: torch.device, known: list[Model]) -> Model:
+    same = (model for model in known if model.manifest == bundle.manifest)
+    return next(same, None) or open_model(bundle, device)
+
+
+def _warm(model: Model) -> None:
     model.warm_up()
     if architecture := model.manifest.architecture:
         origin = "simulation" if model.manifest.simulated else "recordings"
         facts = {"architecture": architecture, "trained_on": origin, "device": model.device}
         log.info("model loaded", model=model.name, **facts)
-    return model

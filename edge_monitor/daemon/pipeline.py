@@ -168,6 +168,9 @@ class Pipeline:
 
     def _send(self, letters: list[Letter]) -> None:
         self._publisher.send(letters)
+        asyncio.get_running_loop().call_soon(self._note, letters)  # after the publisher's turn
+
+    def _note(self, letters: list[Letter]) -> None:
         for _, topic, payload in letters:
             self.picture.hear(topic, payload, time.monotonic())
             if self._replies and topic == topics.reply(topics.asset_of(topic)):

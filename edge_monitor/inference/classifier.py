@@ -7,6 +7,7 @@ import torch
 
 from edge_monitor.arrays import Doubles, Integers
 from edge_monitor.bundle import Bundle
+from edge_monitor.inference.evidence import find_evidence
 from edge_monitor.inference.model import Judgement, TrainedModel
 from edge_monitor.inference.screening import Screened
 from edge_monitor.inference.torchscript import Network
@@ -27,15 +28,16 @@ class Classifier(TrainedModel):
     def device(self) -> str:
         return self._network.device.type
 
-    def warm_up(self) -> None:
-        super().warm_up()
-        self.profile.contrasts(frozenset(), 1, 0)  # the first evidence needs each discriminant
-
     def paths_alone(self, windows: Sequence[Sequence[Stream]]) -> Integers:
         """(network or linear path, window, component): the state that each favours by itself."""
         both = self._both_paths(self.screen.screen(windows)).swapaxes(0, 1)
         both = np.where(self.profile.seen, both, -np.inf)
         return np.stack([both[..., part].argmax(2) for part in self.profile.parts], 2)
+
+    def rehearse(self, window: Screened) -> None:
+        for _ in range(2):  # TorchScript's second call is slow too
+            self.decide([window])
+        find_evidence(self.manifest, self.profile, window, 1, 0)
 
     def investigate(self, window: Screened) -> None:
         super().investigate(window)

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles
+from edge_monitor.arrays import Doubles, Floats
 from edge_monitor.bundle import Manifest
+from edge_monitor.inference.features import dot
 from edge_monitor.inference.profile import Profile
 from edge_monitor.inference.screening import Screened
+from edge_monitor.kernel import kernel
 from edge_monitor.messages import Evidence
 
 MOMENTS = 60
@@ -20,29 +22,44 @@ def find_evidence(
 
     # A sensor's weight is what the linear path loses without it. Its own terms of the score would
     # mislead: two sensors that merely cancel the oil temperature have huge ones.
-    used = sorted(set(range(len(manifest.inputs))) - window.left_out)
-    contrasts = profile.contrasts(window.left_out, faulty, healthy)
-    weight, favour = contrasts[0], (contrasts[1:] @ change)[used]
-    ranked = np.argsort(-favour)[:MOST_SENSORS]
-    ranked = ranked[: 1 + (np.cumsum(favour[ranked])[:-1] < ENOUGH * favour.clip(0).sum()).sum()]
-
+    left_out = window.left_out
+    contrasts = profile.contrasts(left_out, faulty, healthy)
+    overall, *favour = (contrasts @ change).tolist()
+    used = [sensor for sensor in range(len(favour)) if sensor not in left_out]
+    wanted, named = ENOUGH * sum(max(favour[sensor], 0) for sensor in used), []
     moments = np.zeros(MOMENTS)
-    for sensor in (used[n] for n in ranked):
-        basis = profile.features.summaries[sensor].basis
-        shape = profile.features.columns[sensor][1:-1]
-        by_point = (basis @ np.array([weight[shape], change[shape]], np.float32).T).prod(1)
-        moments += np.bincount(np.arange(len(basis)) * MOMENTS // len(basis), by_point, MOMENTS)
+    for sensor in sorted(used, key=lambda sensor: -favour[sensor])[:MOST_SENSORS]:
+        named.append(manifest.inputs[sensor].sensor)
+        first = profile.features.levels[sensor] + 1  # of the features of its shape
+        _add_moments(moments, profile.features.bases[sensor], contrasts[0, first:], change[first:])
+        if (wanted := wanted - favour[sensor]) <= 0:
+            break
     # Otherwise it is their levels that speak, throughout the window.
-    by_shape = moments.sum() > weight @ change / 3
-    edges = _shortest_stretch(moments) if by_shape else (0, MOMENTS)
+    edges = _shortest_stretch(moments * (moments.sum() > overall / 3))
     start, end = (round(edge * manifest.machine.window.seconds / MOMENTS, 2) for edge in edges)
-    return Evidence([manifest.inputs[used[n]].sensor for n in ranked], (start, end))
+    return Evidence(named, (start, end))
 
 
+@kernel
+def _add_moments(moments: Doubles, basis: Floats, weight: Doubles, change: Doubles) -> None:
+    """Share out over time what one sensor's shape adds to the score."""
+    points, directions = basis.shape
+    weights, changes = (
+        weight[:directions].astype(np.float32),
+        change[:directions].astype(np.float32),
+    )
+    for at in range(points):
+        moments[at * MOMENTS // points] += dot(basis[at], weights) * dot(basis[at], changes)
+
+
+@kernel
 def _shortest_stretch(moments: Doubles) -> tuple[int, int]:
-    """That holds enough of the weight."""
-    total = np.append(0, moments.clip(0).cumsum())
-    stops = np.searchsorted(total, total + ENOUGH * total[-1])
-    lengths = np.where(stops <= MOMENTS, stops - np.arange(MOMENTS + 1), MOMENTS)
-    first, length = int(lengths.argmin()), int(lengths.min())
-    return (first, first + length) if length else (0, MOMENTS)
+    """That holds enough of the weight. With no weight, it is the whole window."""
+    total = np.zeros(MOMENTS + 1)
+    for at in range(MOMENTS):
+        total[at + 1] = total[at] + max(moments[at], 0.0)
+    for length in range(1, MOMENTS if total[-1] else 0):
+        for first in range(MOMENTS + 1 - length):
+            if total[first + length] >= total[first] + ENOUGH * total[-1]:
+                return first, first + length
+    return 0, MOMENTS

@@ -25,22 +25,23 @@ class Summary(NamedTuple):
 class Features:
     def __init__(self, inputs: Sequence[Input], arrays: Arrays) -> None:
         self._bounds = offsets(inputs)
-        self.summaries = [
-            Summary(*(arrays[f"{name}{i}"].astype(np.float32) for name in Summary._fields))
-            for i in range(len(inputs))
+        learnt = [
+            Summary(*(arrays[f"{n}{i}"] for n in Summary._fields)) for i in range(len(inputs))
         ]
-        ends = np.cumsum([summary.basis.shape[1] + 2 for summary in self.summaries])
+        ends = np.cumsum([summary.basis.shape[1] + 2 for summary in learnt])
         self.columns = np.split(np.arange(ends[-1]), ends[:-1])  # of each sensor
-        self.levels = [columns[0] for columns in self.columns]
+        self.levels = np.array([columns[0] for columns in self.columns])
+        self.scales = np.array([summary.scales for summary in learnt], np.float32)
         # End to end, for the kernel.
-        self._sizes = np.array([summary.basis.shape for summary in self.summaries])
-        self._scales = np.array([summary.scales for summary in self.summaries])
-        self._typicals = np.concatenate([summary.typical for summary in self.summaries])
-        self._bases = np.concatenate([summary.basis.ravel() for summary in self.summaries])
+        self._sizes = np.array([summary.basis.shape for summary in learnt])
+        self._typicals = np.concatenate([summary.typical for summary in learnt], dtype=np.float32)
+        self._bases = np.concatenate([each.basis.ravel() for each in learnt], dtype=np.float32)
+        parts = np.split(self._bases, self._sizes.prod(1).cumsum()[:-1])
+        self.bases = [part.reshape(size) for part, size in zip(parts, self._sizes, strict=True)]
 
     def of(self, values: Floats) -> Doubles:
         """From normalized windows to (window, feature)."""
-        learnt = self._sizes, self._scales, self._typicals, self._bases
+        learnt = self._sizes, self.scales, self._typicals, self._bases
         return _describe(np.ascontiguousarray(values), self._bounds, *learnt)
 
 
@@ -75,7 +76,7 @@ def _describe(
                 for direction in range(directions):
                     weights[direction] += shape[point] * rows[point, direction]
             for point in range(points):
-                squares += (shape[point] - _dot(rows[point], weights)) ** 2
+                squares += (shape[point] - dot(rows[point], weights)) ** 2
             described[row, column] = level * LEVEL_WEIGHT / scales[sensor, 0]
             for direction in range(directions):
                 described[row, column + 1 + direction] = weights[direction]
@@ -85,7 +86,7 @@ def _describe(
 
 
 @summing_kernel
-def _dot(a: Floats, b: Floats) -> float:
+def dot(a: Floats, b: Floats) -> float:
     total = np.float32(0)
     for i in range(len(a)):
         total += a[i] * b[i]

@@ -43,7 +43,9 @@ class Model:
 
     def __init__(self, bundle: Bundle) -> None:
         self.name, self.manifest = bundle.name, bundle.manifest
-        self.bundle = bundle._replace(weights=b"")  # those are for exporting it again
+        # For intake and the dashboard, without the large parts that only the model reads.
+        small = {key: array for key, array in bundle.learnt.items() if "profile/" not in key}
+        self.bundle = Bundle(self.manifest, b"", b"", small)
         self.sensors = [each.sensor for each in self.manifest.inputs]
         self.gpu_fault = Fault("")
 
@@ -90,8 +92,10 @@ class TrainedModel(Model, ABC):
     def warm_up(self) -> None:
         (window,) = self.screen.screen([warm_up(self.bundle).streams])
         window.problems, window.novelty = {}, 0.0  # so that it goes the way of a sound one
-        for _ in range(2):
-            self.decide([window])
+        self.rehearse(window)
+
+    def rehearse(self, window: Screened) -> None:
+        self.decide([window])
 
     def judge(self, windows: Sequence[Window]) -> list[Judgement]:
         batches = (windows[at : at + BATCH] for at in range(0, len(windows), BATCH))

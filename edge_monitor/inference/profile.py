@@ -76,7 +76,7 @@ class Profile:
         columns, inverse = self._inverse(left_out)
         predicted = described[columns] - inverse @ (self._precision[columns] @ described)
         level = self.features.levels[sensor]
-        spread = self.features.summaries[sensor].scales[0]
+        spread = self.features.scales[sensor, 0]
         return float((predicted[columns == level][0] + self._mean[level]) * spread / LEVEL_WEIGHT)
 
     def scores(self, described: Doubles, left_out: LeftOut = frozenset()) -> Doubles:

@@ -62,9 +62,10 @@ class Network:
 
     def _run(self, batch: Floats) -> Floats:
         if self._module is None:
-            loaded = torch.jit.load(io.BytesIO(self._script), self.device)
-            self._module = torch.jit.freeze(loaded.eval())
-            if self.device.type != "cpu":
+            self._module = _load(self._script, self.device)
+            if self.device.type == "cpu":
+                self._script = b""  # there is no other device to fall back on
+            else:
                 pinned = self.device.type == "cuda"
                 self._staging = torch.zeros(GPU_BATCHES[-1], batch.shape[1], pin_memory=pinned)
                 for size in GPU_BATCHES:  # each size has the GPU choose its algorithms anew
@@ -78,6 +79,10 @@ class Network:
         with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             logits: Floats = self._module(batch.to(self.device, non_blocking=True)).cpu().numpy()
         return logits
+
+
+def _load(script: bytes, device: torch.device) -> Any:
+    return torch.jit.freeze(torch.jit.load(io.BytesIO(script), device).eval())
 
 
 def in_fixed_batches(

@@ -37,7 +37,7 @@ def split_rows(name: str, data: bytes, words: frozenset[str] = frozenset()) -> l
     if separator != ",":
         rows = _with_decimal_points(name, rows)
     for first, row in enumerate(rows):
-        cells = [cell.strip().lower() for cell in row.text.split("\t") if cell.strip()]
+        cells = [cell.strip().lower() for cell in row.text.split("\t") if cell.strip()][:200]
         if 2 * sum(cell in words or _is_number(cell) for cell in cells) > len(cells):
             return _without_empty_last_column(rows[first:])
     raise UserError(f"{name} has no row of values; it should be UTF-8 text, one row per cycle")
