@@ -8,10 +8,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from line import Line, load
+from line import Line
 from press import START, cycles, make_recording, traffic
 from test_alerts import play
 
+from edge_monitor.bundle import read_bundle
 from edge_monitor.config import Config
 from edge_monitor.errors import Failure, UserError
 from edge_monitor.inference.classifier import Classifier
@@ -146,7 +147,7 @@ def test_two_daemons_cannot_share_a_folder(tmp_path):
 
 def test_the_cpu_takes_over_from_a_device_that_fails(press, tmp_path):
     # torch's meta device takes a network and a batch, and then has no result to give.
-    model = Classifier(load(press / "press.bundle").bundle, torch.device("meta"))
+    model = Classifier(read_bundle(str(press / "press.bundle")), torch.device("meta"))
     line = Line(tmp_path, model).send(cycles(1))
     assert line.diagnoses[0].components["seal"].state == "worn"
     assert model.device == "cpu"

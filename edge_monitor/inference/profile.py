@@ -26,6 +26,7 @@ class Profile:
         self._precision = root.T @ root
         self.state_means: Doubles = arrays["state_means"]  # (state, feature), from the overall mean
         self._shares = arrays["shares"]  # of the training windows, by state
+        self.known = [part[self.seen[part]].tolist() for part in self.parts]
         self._landmarks = arrays["landmarks"].astype(float)  # the levels of training windows
         self.discriminant = lru_cache(64)(self._discriminant)
         self.contrasts = lru_cache(64)(self._contrasts)

@@ -68,7 +68,7 @@ class Screen:
         screened = list(itertools.starmap(Screened, rows))
         for window in screened:
             if len(window.left_out) <= self._most_left_out:
-                window.novelty = self.novelties(window, [window.left_out])[0]
+                window.novelty = float(self.novelties(window, [window.left_out])[0])
         return screened
 
     def novelties(self, window: Screened, choices: list[LeftOut]) -> Doubles:

@@ -1,6 +1,6 @@
 """Weighs the network against the linear path, and says `unknown` where neither can be trusted."""
 
-import numpy as np
+import math
 
 from edge_monitor.arrays import Doubles
 from edge_monitor.bundle import Manifest
@@ -21,7 +21,7 @@ def weigh(
     manifest: Manifest, profile: Profile, limits: Calibration, window: Screened, paths: Doubles
 ) -> tuple[dict[str, Verdict], bool]:
     """From both paths' logits to the verdicts, and whether the data is unlike that of training."""
-    (remoteness,) = profile.remoteness(window.described[None], window.left_out)
+    (remoteness,) = profile.remoteness(window.described[None], window.left_out).tolist()
     uncommon = window.novelty * limits.usual > 2 * limits.common
     novel = bool(window.novelty > 1 or (uncommon and remoteness > limits.remote))
     least = SURE_ON_IMPERFECT_DATA if novel or window.problems else SURE_ON_CLEAN_DATA
@@ -29,25 +29,29 @@ def weigh(
     doubt = max(1, window.novelty / 2, (remoteness / limits.remote) ** 0.5) if novel else 1
 
     verdicts = {}
-    trust = limits.trust[int(bool(window.left_out))].T
+    # As lists, since for a few states numpy's calls cost more than the sums.
+    trust = limits.trust[int(bool(window.left_out))].T.tolist()
+    network, linear = paths.tolist()
     components = manifest.machine.components.items()
-    for (name, component), part, (on_network, on_linear) in zip(
-        components, profile.parts, trust, strict=True
+    for (name, component), part, known, (on_network, on_linear) in zip(
+        components, profile.parts, profile.known, trust, strict=True
     ):
         if on_linear:  # out there, a network errs sooner than a linear model
             on_network /= max(1, remoteness / limits.familiar) ** 2
-        known = part[profile.seen[part]]
-        network, linear = paths[:, known]
-        logits = (on_network * network + on_linear * linear) / doubt
-        best = known[logits.argmax()]
-        confidence = round(float(1 / np.exp(logits - logits.max()).sum()), 4)
-        disputed = novel and network.argmax() != linear.argmax()
+        logits = {i: (on_network * network[i] + on_linear * linear[i]) / doubt for i in known}
+        best, healthy = _favourite(known, logits), int(part[0])
+        confidence = round(1 / sum(math.exp(logit - logits[best]) for logit in logits.values()), 4)
+        disputed = novel and _favourite(known, network) != _favourite(known, linear)
         if confidence < least or disputed or window.novelty > FOREIGN:
             verdicts[name] = Verdict(UNKNOWN, None, 0.0)
             continue
-        state = component.states[best - part[0]]
+        state = component.states[best - healthy]
         evidence = (
-            None if best == part[0] else find_evidence(manifest, profile, window, best, part[0])
+            None if best == healthy else find_evidence(manifest, profile, window, best, healthy)
         )
         verdicts[name] = Verdict(state.name, state.severity, confidence, evidence)
     return verdicts, novel
+
+
+def _favourite(states: list[int], logits: list[float] | dict[int, float]) -> int:
+    return max(states, key=logits.__getitem__)

@@ -109,21 +109,29 @@ def check_sensors(
             problem = Problem("gap", f"{amount}, bridged")
         problems[row][int(i)] = problem
 
-    return problems, _at_rest(inputs, limits, seen)
-
-
-def _at_rest(inputs: Sequence[Input], limits: Limits, seen: Measures) -> Flags:
-    """The sensors that always move are still, or nearly all sensors read zero."""
-    points, zero = np.array([(each.points, -each.mean / each.std) for each in inputs]).T
+    points, zeros = np.array([(each.points, -each.mean / each.std) for each in inputs]).T.copy()
     present = seen.missing < points / 2
-    nothing = np.maximum(seen.high - zero, zero - seen.low) < (np.abs(zero) + 1) / 8
-    witnesses = present & (limits.idle_swing > 0)
-    still = witnesses & (seen.swing < limits.idle_swing)
-    # Working values without a flicker come from a frozen gateway, and not from a quiet machine.
-    frozen = witnesses & (seen.low == seen.high) & ~nothing
-    count = witnesses.sum(1)
-    quiet = (still.sum(1) > 0.75 * count) & (frozen.sum(1) <= count / 2)
-    at_rest: Flags = quiet | ((present & nothing).sum(1) > 0.75 * len(inputs))
+    return problems, _at_rest(present, seen.low, seen.high, seen.swing, zeros, limits.idle_swing)
+
+
+@kernel
+def _at_rest(
+    present: Flags, low: Doubles, high: Doubles, swing: Doubles, zeros: Doubles, idle_swing: Doubles
+) -> Flags:
+    """The sensors that always move are still, or nearly all sensors read zero."""
+    at_rest = np.empty(len(present), np.bool_)
+    for row in range(len(present)):
+        witnesses = still = frozen = at_zero = 0
+        for i, zero in enumerate(zeros):
+            nothing = max(high[row, i] - zero, zero - low[row, i]) < (abs(zero) + 1) / 8
+            at_zero += present[row, i] and nothing
+            if present[row, i] and idle_swing[i] > 0:
+                witnesses += 1
+                still += swing[row, i] < idle_swing[i]
+                # Working values without a flicker come from a frozen gateway, not a quiet machine.
+                frozen += low[row, i] == high[row, i] and not nothing
+        quiet = still > 0.75 * witnesses and frozen <= witnesses / 2
+        at_rest[row] = quiet or at_zero > 0.75 * len(zeros)
     return at_rest
 
 
