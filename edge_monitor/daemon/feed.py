@@ -34,7 +34,7 @@ class Feed:
         self.aligner = Aligner(bundle, settings, self._pass_on, self._count, memory)
         self.numbers = {sensor: number for number, sensor in enumerate(self.aligner.sensors)}
         self.messages = 0
-        self.cost = 0  # since the last tick, as the floodgate counts it
+        self.cost = 0  # as the floodgate counts it, since its last review
         self.memory: dict[str, bytes] = {}  # its source's
         self.heard = -math.inf  # when a sample last came
         self.unmarked = False  # it has taken entries since its last bookmark

@@ -5,8 +5,11 @@ the daemon has fallen behind, for then the broker would soon drop everyone's mes
 """
 
 import math
+from collections.abc import Mapping
 
 import structlog
+
+from edge_monitor.daemon.feed import Feed
 
 log = structlog.get_logger()
 
@@ -15,6 +18,9 @@ LIMIT = 5000  # a second
 BYTES_PER_MESSAGE = 256
 WINDOW = 50
 CROWDED = 750  # a read this large has left more waiting
+REVIEW_SECONDS = 0.5
+PACED_SECONDS = 30  # since an asset's last ping
+LIVE_SECONDS = 120  # since an asset's last sample
 PATIENCE = 1.0  # seconds
 PATIENCE_AFTER_CONNECTING = 30.0  # while the broker hands over what it has queued
 
@@ -22,12 +28,16 @@ PATIENCE_AFTER_CONNECTING = 30.0  # while the broker hands over what it has queu
 class Floodgate:
     def __init__(self) -> None:
         self.closed: set[str] = set()
-        self.paced: set[str] = set()  # these wait for pongs, and so cannot run ahead
+        self._pinged: dict[str, float] = {}  # such a source waits for pongs, and cannot run ahead
+        self.last_ping = -math.inf
         self._behind_since = math.inf
-        self._last_read = self._last_tick = self._connected = -math.inf
+        self._last_read = self._reviewed = self._connected = -math.inf
 
     def connected(self, now: float) -> None:
         self._connected = now
+
+    def pinged(self, asset: str, now: float) -> None:
+        self._pinged[asset] = self.last_ping = now
 
     def reading(self, cost: int, now: float) -> None:
         if cost < CROWDED:
@@ -39,10 +49,16 @@ class Floodgate:
     def done_reading(self, now: float) -> None:
         self._last_read = now
 
-    def tick(self, now: float, spent: dict[str, int], working: set[str]) -> None:
-        """`spent` is each asset's cost since the last tick. The `working` have a window open."""
-        allowed = LIMIT * (now - self._last_tick)
-        fast = {asset for asset, cost in spent.items() if cost > allowed} - self.paced
+    def review(self, now: float, feeds: Mapping[str, Feed]) -> None:
+        """Call it in the middle of a read too: a flood holds up the ticks."""
+        if now - self._reviewed < REVIEW_SECONDS:
+            return
+        spent = {}
+        for asset, feed in feeds.items():
+            spent[asset], feed.cost = feed.cost, 0
+        allowed = LIMIT * (now - self._reviewed)
+        paced = {asset for asset, when in self._pinged.items() if now - when < PACED_SECONDS}
+        fast = {asset for asset, cost in spent.items() if cost > allowed} - paced
         for asset in self.closed - fast:
             log.info("the flood has ended", asset=asset)
         self.closed &= fast
@@ -50,9 +66,9 @@ class Floodgate:
         patience = PATIENCE_AFTER_CONNECTING if catching_up else PATIENCE
         if now - self._behind_since > patience and now - self._last_read < 0.1:
             worst = max(fast - self.closed, key=spent.__getitem__, default=None)
-            if worst and working - {worst}:
+            live = {asset for asset, feed in feeds.items() if now - feed.heard < LIVE_SECONDS}
+            if worst and live - {worst}:
                 self.closed.add(worst)
                 self._behind_since = math.inf  # see whether that was enough
                 log.error("an asset floods the daemon; refusing its messages", asset=worst)
-        self.paced.clear()
-        self._last_tick = now
+        self._reviewed = now

@@ -120,14 +120,11 @@ class Intake:
     def tick(self, now: float, listened: float) -> tuple[Work, int]:
         """Also gives the position before which the journal can go, once that work is done."""
         self.drops.tick(now)
-        spent = {}
         for asset, feed in self.feeds.items():
             feed.tick(now, listened)
-            spent[asset], feed.cost = feed.cost, 0
             if feed.resting and feed.unmarked:
                 self._due.add(asset)
-        working = {a for a, feed in self.feeds.items() if now - feed.heard < 120}
-        self.gate.tick(now, spent, working)
+        self.gate.review(now, self.feeds)
         needed = min(feed.oldest_needed(self.position) for feed in self.feeds.values())
         return self._collect(self.position), needed
 
@@ -152,7 +149,7 @@ class Intake:
             receiving = self._now - feed.heard < feed.aligner.longest_block + 0.5
             request = decode_request(message.payload, Ping).request
             self._work.append((feed.asset, Pong(request, receiving)))
-            self.gate.paced.add(feed.asset)
+            self.gate.pinged(feed.asset, self._now)
         elif message.retain:
             self.drops.add(message.topic, "retained")
         else:

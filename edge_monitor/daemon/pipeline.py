@@ -54,7 +54,7 @@ class Pipeline:
             config.name,
             store.filters,
             self._receive,
-            lambda: bool(self.intake.gate.paced),
+            lambda: time.monotonic() - self.intake.gate.last_ping < 1,
         )
         self._publisher = Publisher(
             config.broker, self.status(), self.outbox, self._adopt, stages.PUBLISH.observe
@@ -194,6 +194,7 @@ class Pipeline:
             gate.reading(len(batch) + size // flood.BYTES_PER_MESSAGE, began := time.monotonic())
             for work in self.intake.receive(batch, began):
                 await self._worker.add(work)
+                gate.review(time.monotonic(), self.intake.feeds)
             gate.done_reading(ended := time.monotonic())
             stages.INTAKE.observe(ended - began)
 

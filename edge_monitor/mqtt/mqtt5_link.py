@@ -15,10 +15,11 @@ from edge_monitor.config import Broker
 from edge_monitor.credentials import read_password, tls_context
 from edge_monitor.mqtt.link import SESSION_SECONDS, Hello, Refused, in_requests
 from edge_monitor.mqtt.pace import Pace
-from edge_monitor.mqtt.packets import READ_BYTES, PacketReader
+from edge_monitor.mqtt.packets import PacketReader
 
 ANSWER_SECONDS = 5
 PING_SECONDS = 1
+READ_AHEAD = 1 << 24  # bytes; a broker soon drops what a busy client leaves in the socket
 QOS = mqtt5.QoS.AT_LEAST_ONCE
 Code = mqtt5.ConnAckReasonCode
 _receipt = partial(struct.Struct(">BBH").pack, 0x40, 2)  # a PUBACK, at a fifth of the codec's cost
@@ -32,7 +33,7 @@ class NotMqtt5(ConnectionError):
 async def open_mqtt5(broker: Broker, hello: Hello) -> AsyncIterator["Mqtt5Link"]:
     async with asyncio.timeout(ANSWER_SECONDS):
         reader, writer = await asyncio.open_connection(
-            *broker.address, limit=READ_BYTES, ssl=tls_context(broker)
+            *broker.address, limit=READ_AHEAD // 2, ssl=tls_context(broker)
         )
     try:
         link = Mqtt5Link(hello, PacketReader(reader), writer)

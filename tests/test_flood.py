@@ -1,0 +1,37 @@
+"""The floodgate on a made-up clock. The real flood is a trial in test_faults.py."""
+
+from types import SimpleNamespace
+
+from edge_monitor.daemon.flood import CROWDED, Floodgate
+
+NOW = 1000.0
+
+
+def refused_after(seconds, gate=None, read=CROWDED, quiet_heard=NOW):
+    """One long read, with no tick, in which `loud` costs 20,000 messages a second."""
+    gate = gate or Floodgate()
+    loud, quiet = SimpleNamespace(cost=0, heard=NOW), SimpleNamespace(cost=0, heard=quiet_heard)
+    gate.reading(read, NOW)
+    for tenths in range(round(10 * seconds)):
+        loud.cost, quiet.cost = loud.cost + 2000, quiet.cost + 2
+        gate.review(NOW + tenths / 10, {"loud": loud, "quiet": quiet})
+    return gate.closed
+
+
+def test_the_costly_asset_is_refused_within_one_long_read_until_it_calms_down():
+    assert refused_after(0.9) == set()
+    assert refused_after(1.7, gate := Floodgate()) == {"loud"}
+    gate.review(NOW + 3, {"loud": SimpleNamespace(cost=100, heard=NOW)})
+    assert gate.closed == set()
+
+
+def test_speed_is_no_offence_while_nobody_waits():
+    assert refused_after(10, read=CROWDED - 1) == set()
+    assert refused_after(10, quiet_heard=NOW - 600) == set()
+
+
+def test_a_replay_and_the_backlog_on_connecting_are_let_through():
+    replayed, connected = Floodgate(), Floodgate()
+    replayed.pinged("loud", NOW - 1)
+    connected.connected(NOW - 0.1)
+    assert refused_after(20, replayed) == refused_after(20, connected) == set()
