@@ -20,7 +20,8 @@ def refused_after(seconds, gate=None, read=CROWDED, quiet_heard=NOW):
 
 def test_the_costly_asset_is_refused_within_one_long_read_until_it_calms_down():
     assert refused_after(0.9) == set()
-    assert refused_after(1.7, gate := Floodgate()) == {"loud"}
+    gate = Floodgate()
+    assert refused_after(1.7, gate) == {"loud"}
     gate.review(NOW + 3, {"loud": SimpleNamespace(cost=100, heard=NOW)})
     assert gate.closed == set()
 
