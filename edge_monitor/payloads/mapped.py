@@ -3,6 +3,7 @@
 import string
 from datetime import datetime
 from functools import lru_cache
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -17,19 +18,19 @@ _any = msgspec.json.Decoder()
 
 
 class Found:
-    """The rows of a message. `levels` has each row's enclosing objects and, last, the row."""
+    """The rows of a message. `levels` has the objects at each depth and, last, the rows."""
 
     def __init__(self, message: object, path: list[str]) -> None:
-        self.levels: list[Column] = [[message]]
-        self.keys: Column | None = None  # where `*` was
+        self.levels: list[Column] = [message if type(message) is list else [message]]
+        self._counts: list[list[int]] = []  # of each object's children
+        self._keys: tuple[Column, int] | None = None  # where `*` was, and at what depth
         self.reached = False  # the message has the place for rows, even if that is empty
-        self._open_lists()
         for step in path:
             rows, key = self.levels[-1], step.removesuffix("?")
             if step == "*":
                 tables = [row if type(row) is dict else {} for row in rows]
-                self._spread([table.values() for table in tables])
-                self.keys = [key for table in tables for key in table]
+                self._spread([*map(dict.values, tables)])
+                self._keys = [*chain.from_iterable(tables)], len(self._counts)
             else:
                 inner = _pick(rows, [key])
                 if step != key:
@@ -37,34 +38,40 @@ class Found:
                 self.reached = inner.count(None) < len(inner)
                 self._spread([() if i is None else i if type(i) is list else (i,) for i in inner])
 
+    @property
+    def keys(self) -> Column | None:
+        return self._keys and self._for_each_row(*self._keys)
+
     def column(self, paths: list[list[str]], inherited: bool = True) -> Column:
         """Each row's field or, failing that, the nearest enclosing object's."""
         found: Column = []
+        depth = len(self.levels)
         for level in reversed(self.levels) if inherited else self.levels[-1:]:
+            depth -= 1
             # Most paths are for other gateways, and one look at all the keys rules them out.
             keys = _keys_in(level) if len(paths) > 1 or found else None
             for path in paths:
                 if keys is None or path[0] in keys:
-                    more = _pick(level, path)
-                    pairs = zip(found, more, strict=True)
-                    found = [m if f is None else f for f, m in pairs] if found else more
+                    more = self._for_each_row(_pick(level, path), depth)
+                    if found:
+                        more = [m if f is None else f for f, m in zip(found, more, strict=True)]
+                    found = more
                     if None not in found:
                         return found
         return found or [None] * len(self.levels[-1])
 
-    def _open_lists(self) -> None:
-        if type(message := self.levels[0][0]) is list:
-            self.levels = [message]
-
     def _spread(self, children: list[Any]) -> None:
-        if len(children) == 1:
-            self.levels = [level * len(children[0]) for level in self.levels]
-            self.keys = self.keys and self.keys * len(children[0])
-        else:
-            parents = [i for i, each in enumerate(children) for _ in each]
-            self.levels = [[level[i] for i in parents] for level in self.levels]
-            self.keys = self.keys and [self.keys[i] for i in parents]
-        self.levels.append([child for each in children for child in each])
+        self._counts.append([*map(len, children)])
+        self.levels.append([*chain.from_iterable(children)])
+
+    def _for_each_row(self, column: Column, depth: int) -> Column:
+        """From one item for each object at that depth."""
+        for counts in self._counts[depth:]:
+            if len(counts) == 1:
+                column = column * counts[0]
+            else:
+                column = [*chain.from_iterable(map(repeat, column, counts))]
+        return column
 
 
 class MappedJson:
@@ -88,9 +95,10 @@ class MappedJson:
             if None in inner:
                 inner = [i if type(v) is dict else v for i, v in zip(inner, values, strict=True)]
             values = inner
-        if self._quality:
-            good, pairs = self._good, zip(values, found.column(self._quality), strict=True)
-            values = [value if quality in good else None for value, quality in pairs]
+        if self._quality and values:
+            good, qualities = self._good, found.column(self._quality)
+            if qualities[0] not in good or qualities.count(qualities[0]) < len(qualities):
+                values = [v if q in good else None for v, q in zip(values, qualities, strict=True)]
         rows = self._stamp(found, values, topic, arrival)
         for path in self._bad_rows:
             bad = Found(message, path)
@@ -106,12 +114,12 @@ class MappedJson:
     def _names(self, found: Found, topic: str) -> Column:
         names: Column | None = None
         for text, field in self._name:
-            if field == "key" and found.keys:
-                parts = found.keys
+            if field == "key" and (keys := found.keys):
+                parts = keys
             elif field == "topic" or not field:
                 parts = [topic if field else ""] * len(found.levels[-1])
             else:
-                parts = [*map(str, found.column(_paths(field)))]
+                parts = [*map(str, found.column([field.split(".")]))]
             if names or text:
                 pairs = zip(names or [""] * len(parts), parts, strict=True)
                 parts = [f"{name}{text}{part}" for name, part in pairs]
@@ -128,7 +136,9 @@ class MappedJson:
         try:
             times = [stamp / per_second for stamp in stamps]
         except (TypeError, OverflowError):
-            times = [_written(str(stamp)[:64], self._unit) for stamp in stamps]
+            texts = [*map(str, stamps)]
+            known = {text: _written(text[:64], self._unit) for text in dict.fromkeys(texts)}
+            times = [*map(known.__getitem__, texts)]
         else:
             check_time(max(stamps[0], stamps[-1]), self._unit)
         return times
@@ -155,11 +165,13 @@ def _paths(paths: Paths | None) -> list[list[str]]:
 
 
 def _keys_in(level: Column) -> set[str]:
-    tables = level[:1] if level and level[0] is level[-1] else level
-    return set().union(*[table for table in tables if type(table) is dict])
+    return set().union(*[table for table in level if type(table) is dict])
 
 
 def _pick(column: Column, path: list[str]) -> Column:
     for key in path:
-        column = [item.get(key) if type(item) is dict else None for item in column]
+        try:
+            column = [*map(dict.get, column, repeat(key))]
+        except TypeError:  # not all are objects
+            column = [item.get(key) if type(item) is dict else None for item in column]
     return column

@@ -28,7 +28,7 @@ LOST = "?"  # messages have gone missing
 MEMORY = "="  # begins the name of something that a restart must recall
 ALIASES, LAST_MARK = f"{MEMORY}aliases", f"{MEMORY}mark"
 MOST_TAGS = 10_000
-BLOCKS = (list, np.ndarray)
+BLOCKS = {list, np.ndarray}
 
 # The asset, the sensor or what stands in for one, the time, the rate, and float32 samples.
 Entry = tuple[str, str, float, float, bytes]
@@ -46,6 +46,17 @@ class Channel:
     alike: int = 0  # different samples that have come with that time
     checked_size: int = -1
     checked_hz: float = 0.0
+
+
+@dataclass(slots=True)
+class Run:
+    """Samples of one tag that follow one another evenly."""
+
+    earliest: float  # that the next may come
+    slack: float
+    step: float
+    end: float
+    values: list[Any]
 
 
 class Source:
@@ -111,12 +122,17 @@ class Source:
         """Samples that follow one another evenly are joined, up to a second's worth."""
         rows.sort(key=itemgetter(0))
         runs: list[tuple[Channel, float, Any]] = []
-        going: dict[str, list[Any]] = {}  # by tag: the next time, its step and limit, the values
+        going: dict[str, Run] = {}  # by tag
         for t, tag, value in rows:
             run = going.get(tag)
-            if run and abs(t - run[0]) < run[1] / 4 and t < run[2] and type(value) not in BLOCKS:
-                run[0] += run[1]
-                run[3].append(value)
+            if (
+                run
+                and 0.0 < t - run.earliest < run.slack
+                and t < run.end
+                and type(value) not in BLOCKS
+            ):
+                run.earliest += run.step
+                run.values.append(value)
             elif not (channel := self.channels.get(tag) or self._meet(topic, tag)):
                 continue
             elif not 0 <= t < LATEST_TIME:
@@ -126,7 +142,8 @@ class Source:
             else:
                 runs.append((channel, t, values := [value]))
                 if channel.sensor != MARK:
-                    going[tag] = [t + 1 / channel.hz, 1 / channel.hz, t + 0.9999, values]
+                    step = 1 / channel.hz
+                    going[tag] = Run(t + 0.75 * step, step / 2, step, t + 0.9999, values)
         entries = []
         for channel, t, values in runs:
             if channel.sensor != MARK:
