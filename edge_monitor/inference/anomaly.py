@@ -3,6 +3,7 @@
 from edge_monitor.inference.evidence import MOST_SENSORS
 from edge_monitor.inference.model import Judgement, TrainedModel
 from edge_monitor.inference.screening import Screened
+from edge_monitor.machine import UNKNOWN
 from edge_monitor.messages import Evidence, Verdict
 
 STEEPNESS = 8  # of the confidence, which is 0.5 at the threshold and 0.96 at 1.5 times it
@@ -10,18 +11,21 @@ STEEPNESS = 8  # of the confidence, which is 0.5 at the threshold and 0.96 at 1.
 
 class AnomalyModel(TrainedModel):
     def decide(self, windows: list[Screened]) -> list[Judgement]:
+        return [*map(self._decide, windows)]
+
+    def _decide(self, window: Screened) -> Judgement:
         ((name, component),) = self.manifest.machine.components.items()
-        judgements = []
-        for window in windows:
-            score = max(float(window.novelty), 1e-3)
+        score, reasons = max(window.novelty, 1e-3), self.reasons(window.problems)
+        if score <= 1 and window.left_out:
+            # A fault may show in one sensor alone, and must not clear when that one fails.
+            reasons.append(f"{name}: cannot be called healthy without every sensor")
+            verdict = Verdict(UNKNOWN, None, 0.0, None, round(score, 3))
+        else:
             state = component.states[score > 1]
             confidence = round(1 / (1 + min(score, 1 / score) ** STEEPNESS), 4)
             evidence = self._deviating(window) if score > 1 else None
             verdict = Verdict(state.name, state.severity, confidence, evidence, round(score, 3))
-            judgements.append(
-                Judgement("", window.problems, self.reasons(window.problems), {name: verdict})
-            )
-        return judgements
+        return Judgement("", window.problems, reasons, {name: verdict})
 
     def _deviating(self, window: Screened) -> Evidence:
         """Leave out the sensor that explains the most, until the rest are usual."""

@@ -10,7 +10,7 @@ from edge_monitor.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.bundle import Input
 from edge_monitor.kernel import kernel, summing_kernel
 from edge_monitor.messages import Condition
-from edge_monitor.windows.normalizer import Normalized, offsets
+from edge_monitor.windows.normalizer import CLIP, Normalized, offsets
 from edge_monitor.windows.ring import Stream
 
 # Shares of one sensor's window: 6 s and 2 s of a 60 s cycle. One point may always be bridged.
@@ -100,13 +100,15 @@ def check_sensors(
             samples = windows[row][i].samples()
             extreme = np.nanmax(samples) if seen.high[at] > limits.high[i] else np.nanmin(samples)
             problem = Problem("out_of_range", f"out of range, reads {extreme:.4g}")
-        elif stuck[at]:
+        elif stuck[at] and not _only_clipped(seen.low[at], seen.high[at], windows[row][i]):
             partly = seen.low[at] < seen.high[at]
             problem = Problem("stuck", "stuck for part of the window") if partly else FROZEN
         elif seen.delicate_missing[at]:
             problem = Problem("missing", f"{amount}, where the signal changes too fast to bridge")
-        else:
+        elif lacking:
             problem = Problem("gap", f"{amount}, bridged")
+        else:
+            continue
         problems[row][int(i)] = problem
 
     points, zeros = np.array([(each.points, -each.mean / each.std) for each in inputs]).T.copy()
@@ -133,6 +135,12 @@ def _at_rest(
         quiet = still > 0.75 * witnesses and frozen <= witnesses / 2
         at_rest[row] = quiet or at_zero > 0.75 * len(zeros)
     return at_rest
+
+
+def _only_clipped(low: float, high: float, stream: Stream) -> bool:
+    """Far from training, a sensor that still moves is flat once it is normalized."""
+    samples = stream.samples()
+    return bool(max(high, -low) >= CLIP and np.nanmin(samples) < np.nanmax(samples))
 
 
 def _lack(samples: Floats, seconds: float, amount: str) -> Problem:
