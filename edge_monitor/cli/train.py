@@ -38,12 +38,15 @@ def run(options: Namespace) -> None:
     from edge_monitor.cli.progress import progress_bar
     from edge_monitor.evaluation.held_out import held_out_score
     from edge_monitor.inference.torchscript import choose_device
+    from edge_monitor.training.check_labels import check_labels
     from edge_monitor.training.examples import cut_examples
     from edge_monitor.training.healthy import has_faults, train_on_healthy
     from edge_monitor.training.train import Plan, train, windows_by_state
 
     if options.arch and options.arch != ANOMALY:
         recording.require_labels()
+    for warning in check_labels(recording, only_healthy=options.arch == ANOMALY):
+        _say(warning)
     architecture = options.arch or (None if has_faults(recording) else ANOMALY)
     plan = Plan.make(machine, architecture, options.epochs, options.recipe == "paper")
     device = choose_device(options.device)

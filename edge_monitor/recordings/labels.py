@@ -118,7 +118,7 @@ class Labels:
         """Within a row, a component that no row speaks of is healthy."""
         names = list(machine.components)
         labels = np.full((len(recording), len(names)), UNLABELLED)
-        last_row = np.full(len(recording), -1)
+        last_row, missed = np.full(len(recording), -1), []
         for row, (cycles, states) in enumerate(
             zip(covered, self.said(names) if names else [{}] * len(covered), strict=True)
         ):
@@ -132,8 +132,10 @@ class Labels:
                             f"{where} has another state in an earlier row that overlaps"
                         )
                     column[cycles] = np.maximum(column[cycles], state)
+                    if state and not cycles.any():
+                        missed.append(self.sheet.where(row))
         labels[last_row >= 0] = labels[last_row >= 0].clip(0)
         notes = {h: np.array([*self.column(h), ""])[last_row] for h in self.sheet.columns}
         if not names:
             labels = np.where(last_row[:, None] >= 0, 0, UNLABELLED)
-        return replace(recording, labels=labels, notes=notes)
+        return replace(recording, labels=labels, notes=notes, missed_faults=tuple(missed))

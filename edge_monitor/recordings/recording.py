@@ -26,6 +26,7 @@ class Recording:
     marked: bool = True  # if not, the rows were cut with no knowledge of where cycles start
     stretch: Integers | None = None  # changes between rows that do not join up
     notes: Arrays = field(default_factory=dict)  # each cycle's cell in the columns of the labels
+    missed_faults: tuple[str, ...] = ()  # where the labels have a fault that covers no cycle
 
     def __len__(self) -> int:
         return len(next(iter(self.streams.values())))
