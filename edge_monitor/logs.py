@@ -1,6 +1,5 @@
 """Logs go to standard error: for people on a terminal, as JSON lines under journald."""
 
-import logging
 import os
 import sys
 
@@ -24,8 +23,6 @@ def configure_logs() -> None:
             ),
         ]
     structlog.configure(processors, logger_factory=structlog.WriteLoggerFactory(sys.stderr))
-    # aiomqtt logs each failure that it also raises, and those are logged where they are caught.
-    logging.getLogger("mqtt").setLevel(logging.CRITICAL)
 
 
 def _stderr_is_journal() -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -122,6 +123,17 @@ def test_replay_refuses_an_asset_with_live_data(plant, press, cli):
     done.set()
     assert status == 2
     assert "live is receiving live data" in errors
+
+
+def test_replay_without_waiting_also_refuses_between_two_long_blocks(plant, press, cli):
+    for sensor, hz in {"P": 100, "F": 10, "T": 1}.items():
+        plant.client.publish(
+            f"sensors/idle0/{sensor}", json.dumps({"t": START, "v": [4] * 15 * hz})
+        )
+    command = ["replay", press / "wear", "--config", plant.daemon.config, "--asset", "idle0"]
+    time.sleep(0.2)  # so that only the daemon hears those blocks
+    status, _, errors = cli(*command, "--speed", "max", "--no-wait")
+    assert status == 2 and "idle0 is receiving live data" in errors
 
 
 def test_replay_fails_when_diagnoses_are_missing(broker, press, cli, tmp_path, monkeypatch):

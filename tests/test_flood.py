@@ -7,10 +7,14 @@ from edge_monitor.daemon.flood import CROWDED, Floodgate
 NOW = 1000.0
 
 
+def feed(cost, heard):
+    return SimpleNamespace(cost=cost, heard=heard, messages=5000)
+
+
 def refused_after(seconds, gate=None, read=CROWDED, quiet_heard=NOW):
     """One long read, with no tick, in which `loud` costs 20,000 messages a second."""
     gate = gate or Floodgate()
-    loud, quiet = SimpleNamespace(cost=0, heard=NOW), SimpleNamespace(cost=0, heard=quiet_heard)
+    loud, quiet = feed(0, NOW), feed(0, quiet_heard)
     gate.reading(read, NOW)
     for tenths in range(round(10 * seconds)):
         loud.cost, quiet.cost = loud.cost + 2000, quiet.cost + 2
@@ -22,7 +26,7 @@ def test_the_costly_asset_is_refused_within_one_long_read_until_it_calms_down():
     assert refused_after(0.9) == set()
     gate = Floodgate()
     assert refused_after(1.7, gate) == {"loud"}
-    gate.review(NOW + 3, {"loud": SimpleNamespace(cost=100, heard=NOW)})
+    gate.review(NOW + 3, {"loud": feed(100, NOW)})
     assert gate.closed == set()
 
 
@@ -33,6 +37,12 @@ def test_speed_is_no_offence_while_nobody_waits():
 
 def test_a_replay_and_the_backlog_on_connecting_are_let_through():
     replayed, connected = Floodgate(), Floodgate()
-    replayed.pinged("loud", NOW - 1)
+    replayed.pinged("loud", 4700, NOW - 1)
     connected.connected(NOW - 0.1)
     assert refused_after(20, replayed) == refused_after(20, connected) == set()
+
+
+def test_one_ping_is_no_licence_to_run_ahead():
+    gate = Floodgate()
+    gate.pinged("loud", 0, NOW - 1)
+    assert refused_after(2, gate) == {"loud"}

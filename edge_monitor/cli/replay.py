@@ -1,5 +1,6 @@
 """Publish a recording as the sensors would, and compare the diagnoses with its labels."""
 
+import sys
 import time
 from argparse import ArgumentParser, Namespace
 
@@ -38,7 +39,12 @@ async def _replay(options: Namespace) -> None:
     machine, recording = manifest.machine, reading.read(options, manifest)
     marks, scored = not options.no_marks, bool(manifest.architecture) and not options.no_wait
 
-    async with feeding(config.broker, options.asset, options.speed, not options.no_wait) as feeder:
+    def waiting() -> None:
+        print(f"Waiting for a daemon that watches {options.asset}", file=sys.stderr)
+
+    async with feeding(
+        config.broker, options.asset, options.speed, not options.no_wait, on_waiting=waiting
+    ) as feeder:
         feeder.plain = settings.is_plain
         times = recording.times(options.start, int(time.time()), bool(machine.window.hop))
         scorecard = Scorecard(recording, machine, settings, times, reading.first_number(options))
@@ -55,7 +61,7 @@ async def _replay(options: Namespace) -> None:
             # A last window that is incomplete closes only when the daemon's timeout runs out.
             await feeder.wait(lambda: not (scored and scorecard.missing), settings.timeout + 5)
         finally:
-            if scored:
+            if scored and scorecard.diagnosed:
                 print(scorecard.table())
     if scored and scorecard.missing:
         raise Failure(f"{scorecard.missing} diagnoses did not come; the daemon's log may say why")

@@ -19,7 +19,7 @@ BYTES_PER_MESSAGE = 256
 WINDOW = 50
 CROWDED = 750  # a read this large has left more waiting
 REVIEW_SECONDS = 0.5
-PACED_SECONDS = 30  # since an asset's last ping
+PACED = 1000  # messages since its last ping, within which a source is taken to wait for pongs
 LIVE_SECONDS = 120  # since an asset's last sample
 PATIENCE = 1.0  # seconds
 PATIENCE_AFTER_CONNECTING = 30.0  # while the broker hands over what it has queued
@@ -28,7 +28,7 @@ PATIENCE_AFTER_CONNECTING = 30.0  # while the broker hands over what it has queu
 class Floodgate:
     def __init__(self) -> None:
         self.closed: set[str] = set()
-        self._pinged: dict[str, float] = {}  # such a source waits for pongs, and cannot run ahead
+        self._paced_until: dict[str, int] = {}  # a count of the asset's messages
         self.last_ping = -math.inf
         self._behind_since = math.inf
         self._last_read = self._reviewed = self._connected = -math.inf
@@ -36,8 +36,8 @@ class Floodgate:
     def connected(self, now: float) -> None:
         self._connected = now
 
-    def pinged(self, asset: str, now: float) -> None:
-        self._pinged[asset] = self.last_ping = now
+    def pinged(self, asset: str, messages: int, now: float) -> None:
+        self._paced_until[asset], self.last_ping = messages + PACED, now
 
     def reading(self, cost: int, now: float) -> None:
         if cost < CROWDED:
@@ -57,8 +57,11 @@ class Floodgate:
         for asset, feed in feeds.items():
             spent[asset], feed.cost = feed.cost, 0
         allowed = LIMIT * (now - self._reviewed)
-        paced = {asset for asset, when in self._pinged.items() if now - when < PACED_SECONDS}
-        fast = {asset for asset, cost in spent.items() if cost > allowed} - paced
+        fast = {
+            asset
+            for asset, cost in spent.items()
+            if cost > allowed and feeds[asset].messages >= self._paced_until.get(asset, 0)
+        }
         for asset in self.closed - fast:
             log.info("the flood has ended", asset=asset)
         self.closed &= fast

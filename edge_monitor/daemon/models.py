@@ -37,6 +37,7 @@ def _open(bundle: Bundle, device: torch.device, known: list[Model]) -> Model:
 
 
 def _warm(model: Model) -> None:
+    log.info("warming up; the first start compiles, which takes longer", model=model.name)
     model.warm_up()
     if architecture := model.manifest.architecture:
         origin = "simulation" if model.manifest.simulated else "recordings"

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
 from collections.abc import AsyncIterator
 from typing import NoReturn
@@ -14,6 +15,8 @@ from edge_monitor.credentials import read_password, tls_context
 from edge_monitor.mqtt.link import Hello, Received, Refused, in_requests
 
 log = structlog.get_logger()
+# aiomqtt logs each failure that it also raises, and those are logged where they are caught.
+logging.getLogger("mqtt").setLevel(logging.CRITICAL)
 
 LOGIN_CODES = (134, 135)
 MOST_QUEUED = 100_000  # it cannot be made to stop reading, so beyond this it drops messages

@@ -63,7 +63,9 @@ def _explained(broker: Broker, error: BaseException) -> BaseException:
     if isinstance(error, NotMqtt5):
         _known_for_mqtt5.discard(broker)
     if isinstance(error, ssl.SSLCertVerificationError):
-        return Refused(f"the broker's certificate is not trusted: {error.verify_message}")
+        return Refused(
+            f"the broker's certificate is not trusted: {error.verify_message.rstrip('.')}"
+        )
     if isinstance(error, ssl.SSLError):
         return Refused(f"TLS failed: {str(error.reason).lower().replace('_', ' ')}")
     if isinstance(error, OSError) and not isinstance(error, ConnectionError):

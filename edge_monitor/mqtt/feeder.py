@@ -23,7 +23,7 @@ from edge_monitor.mqtt.link import Hello, Incoming, Link
 # At most two strides are under way. By default, Mosquitto queues 1000 messages per client.
 STRIDE = 150
 LISTEN_SECONDS = 2.0
-PATIENCE = 20  # seconds; enough for a daemon to start
+PATIENCE = 45  # seconds; enough for a daemon to start, and compile its kernels
 
 
 @contextlib.asynccontextmanager
@@ -34,10 +34,11 @@ async def feeding(
     paced: bool = True,
     patience: int | None = None,
     listen: float = LISTEN_SECONDS,
+    on_waiting: Callable[[], None] = lambda: None,
 ) -> AsyncIterator["Feeder"]:
     feeder = Feeder(broker, asset, speed, paced, patience or PATIENCE)
     async with visit(broker, feeder.hello) as link:
-        await feeder.begin(link, listen)
+        await feeder.begin(link, listen, on_waiting)
         yield feeder
 
 
@@ -56,7 +57,7 @@ class Feeder:
         self._live, self._news = False, asyncio.Event()
         self._origin: tuple[float, float] | None = None  # the first due time, and the clock then
 
-    async def begin(self, link: Link, listen: float) -> None:
+    async def begin(self, link: Link, listen: float, on_waiting: Callable[[], None]) -> None:
         """Make sure that no real machine is sending as this asset."""
         self._link, asset = link, self._asset
         sensors = topics.sensor(asset, "+")
@@ -64,9 +65,11 @@ class Feeder:
             raise UserError(f"the broker refused a subscription to {refused[0]}")
         await self.wait(lambda: self._live, listen)
         await link.unsubscribe([sensors])
-        if self._paced and not self._live:
+        if not self._live:
             await self._ping()
-            await self._await_daemon(lambda: self._pong is not None)
+            if not await self.wait(lambda: self._pong is not None, 2) and self._paced:
+                on_waiting()
+                await self._await_daemon(lambda: self._pong is not None)
         # Only the daemon knows of a source that sends long blocks, and is between two of them.
         if self._live or (self._pong and self._pong.receiving):
             raise UserError(

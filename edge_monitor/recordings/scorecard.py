@@ -34,6 +34,10 @@ class Scorecard:
         self._right: dict[float, list[bool]] = {}
 
     @property
+    def diagnosed(self) -> int:
+        return len(self._rows)
+
+    @property
     def missing(self) -> int:
         return len(self._starts) - len(self._rows)
 
