@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 import threading
 import time
 
@@ -12,11 +13,14 @@ from lab import gateways
 from lab.parts import Client, Daemon
 from lab.plant import play
 from line import Line
-from press import DESCRIPTION, MACHINE, START, cycles, make_recording
+from msgspec import structs
+from press import DESCRIPTION, MACHINE, START, bundle, cycles, make_recording
 
+from edge_monitor.config import Asset
 from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.uci import write_recording
 from edge_monitor.store.recorder import Recorded, Recorder, find_windows
+from edge_monitor.survey.asset import AssetSurvey, guess_format
 
 
 def from_the_gateway(wear, after, seed):
@@ -187,7 +191,7 @@ def test_check_live_says_what_to_change(broker, press, cli, tmp_path):
         and "off the other sensors" in odd
     )
     assert "nothing came on sensors/typo/+" in typo
-    assert 'Try format = "umh"' in foreign
+    assert 'try format = "umh"' in foreign
     assert 'T did not come; if the unread tag "Line.PLC.Oil_T" is it' in gateway
     assert strangers.splitlines()[1].split() == ["sensor/typo/P", "native", "sensors/typo/P"]
 
@@ -198,3 +202,50 @@ def test_train_does_not_guess_which_state_is_the_healthy_one(press, cli, tmp_pat
     status, _, errors = cli("train", tmp_path / "odd", "--out", tmp_path / "m.bundle")
     assert status == 2 and "put each component's healthy state first" in errors
     assert "state_100" in (tmp_path / "m.toml").read_text()
+
+
+def test_an_anomaly_outlasts_its_getting_worse_and_the_loss_of_its_sensor(cli, tmp_path):
+    sound = make_recording([0] * 80, seed=3).without_labels()
+    write_recording([sound], tmp_path / "sound", MACHINE)
+    assert cli("train", tmp_path / "sound", "--out", tmp_path / "own.bundle", "--no-score")[0] == 0
+    later = make_recording([0] * 9, seed=4)
+    later.streams["T"][:3] += 10
+    later.streams["T"][3:6] += 5000
+    later.streams["T"][6:] = 120  # the end of its scale
+    line = Line(tmp_path / "state", tmp_path / "own.bundle").play(later, marks=True)
+    states = [d.components["machine"].state for d in line.diagnoses]
+    assert states == ["anomaly"] * 6 + ["unknown"] * 3
+    events = [(alert.component, alert.event) for alert in line.on("alerts")]
+    assert events == [("machine", "raised"), ("data", "raised")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (
+            ["2025-12-31,2026-01-02,,", "2025-12-31 23:00,2025-12-31 23:02,seal,worn"],
+            "line 3: this fault covers no window of the recording, which runs from 2026-01-01T00",
+        ),
+        (["2026-03-01,2026-03-02,,"], "no label covers a window"),
+        (["2026-01-01,2026-01-02,seal,worn"], "no part of the recording is labelled healthy"),
+    ],
+)
+def test_train_refuses_labels_that_would_give_a_useless_model(press, cli, tmp_path, rows, cause):
+    config = Daemon(tmp_path, 1883, {"a": press / "press.bundle"}).config
+    Line(tmp_path / "state", press / "press.bundle", record="all").send(cycles(*[1] * 10))
+    assert cli("export", "a", "--out", tmp_path / "day.csv", "--config", config)[0] == 0
+    text = "\n".join(["start,end,component,state", *rows])
+    (tmp_path / "day.labels.csv").write_text(text)
+    options = ["--machine", press / "press.toml", "--timezone", "UTC", "--out", tmp_path / "m"]
+    status, _, errors = cli("train", tmp_path / "day.csv", *options)
+    assert status == 2 and cause in errors and not (tmp_path / "m").exists()
+
+
+def test_check_live_finds_a_mistyped_prefix_a_missing_mark_and_packed_floats():
+    settings = Asset(format="kepware", topics=["gw"], prefix="B.", tags={"Oil": "T", "Flow": "F"})
+    rows = [{"id": tag, "v": 1, "t": START * 1000} for tag in ("A.P", "A.Oil", "A.Flow", "C.P")]
+    for prefix, change in (("B.", 'set prefix = "A."'), ("A.", "no cycle mark came")):
+        survey = AssetSurvey("a", structs.replace(settings, prefix=prefix), bundle())
+        survey.hear("gw", json.dumps({"values": rows}).encode(), START)
+        assert any(line.startswith(change) for line in survey.report(60)[1])
+    assert guess_format("a/P", struct.pack("<dff", START, 0, 1.5)) == "float32"

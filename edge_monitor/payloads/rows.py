@@ -20,7 +20,7 @@ def read_json(payload: bytes, decoder: msgspec.json.Decoder[Any]) -> Any:
             return decoder.decode(payload)
         except msgspec.DecodeError:
             # Not JSON, strictly; but gateways write NaN, and that should cost one sample only.
-            return msgspec.convert(json.loads(payload), decoder.type)
+            return msgspec.convert(json.loads(payload.decode("utf-8-sig")), decoder.type)
     except msgspec.ValidationError as error:
         raise Malformed(str(error)) from None
     except (ValueError, RecursionError) as error:

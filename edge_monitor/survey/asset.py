@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import math
 import statistics
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -16,7 +17,7 @@ from edge_monitor.config import Asset
 from edge_monitor.formats import Format, Mapping
 from edge_monitor.machine import MARK
 from edge_monitor.payloads import native
-from edge_monitor.payloads.limits import MOST_BYTES, Malformed
+from edge_monitor.payloads.limits import MOST_BYTES, Malformed, likely_unit
 from edge_monitor.payloads.source import Source, make_decoder
 
 
@@ -54,7 +55,7 @@ class AssetSurvey:
             guess = guess_format(topic, payload) if "malformed" not in self._complaints else None
             other = guess and guess != self._settings.format
             self._complain(
-                topic, "malformed", f'{error}. Try format = "{guess}"' if other else str(error)
+                topic, "malformed", f'{error} (try format = "{guess}")' if other else str(error)
             )
             return
         for _, sensor, t, hz, block in entries:
@@ -114,13 +115,19 @@ class AssetSurvey:
                     "",
                 ]
             )
+            if not marks and not self._bundle.part("template") and self._heard:
+                if listened > 2 * self._machine.window.seconds:
+                    advice.append(f'no cycle mark came; map the tag that marks them to "{MARK}"')
+                else:
+                    rows[-1][-1] = f"unchecked: use --seconds {3 * self._machine.window.seconds:g}"
         if not self._messages:
             advice.append(
                 f"nothing came on {', '.join(self.source.filters)}; "
                 "check `topics`, the gateway and the ACL"
             )
         elif absent and "malformed" not in self._complaints:
-            advice += map(self._find, absent)
+            prefix = self._likely_prefix()
+            advice += [f'set prefix = "{prefix}"'] if prefix else map(self._find, absent)
         return format_columns(rows), [*map(printable, advice)]
 
     def _judge(self, each: Input, heard: Heard, usual_offset: float) -> tuple[str, str]:
@@ -161,6 +168,18 @@ class AssetSurvey:
     def _unread_tags(self) -> list[str]:
         return [tag for tag, channel in self.source.channels.items() if not channel]
 
+    def _likely_prefix(self) -> str | None:
+        """While no tag is read: the one prefix under which the most of them would be."""
+        names = [*self._settings.tags, *self._machine.sensors]
+        found = Counter(
+            tag.removesuffix(name)
+            for tag in self._unread_tags()
+            for name in names
+            if tag.endswith(name) and not tag.removesuffix(name)[-1:].isalnum()
+        )
+        best = [prefix for prefix, count in found.items() if count == max(found.values()) > 1]
+        return best[0] if len(best) == 1 and not self._heard else None
+
     def _find(self, sensor: str) -> str:
         def likeness(tag: str) -> float:
             ending = tag.lower()[-len(sensor) :]
@@ -192,4 +211,7 @@ def guess_format(topic: str, payload: bytes) -> Format | None:
                 row[2] is not None for row in decoder(topic, payload[:MOST_BYTES], 0)
             ):
                 return format  # type: ignore[no-any-return]
+    with contextlib.suppress(Malformed):
+        if likely_unit(native.decode_float32(payload)[0]) == "s":
+            return "float32"
     return None
