@@ -90,7 +90,7 @@ def run(options: Namespace) -> None:
             for fold in folds:
                 study.add_fold(fold, plan, options.ablation, step)
         what = describe_split(options.split, options.folds, recording)
-        protocol = f"{what} held out {len(folds)} times, from seed {options.seed}"
+        protocol = f"{what}; folds: {len(folds)}, first seed: {options.seed}"
     scored = [name for name in machine.components if bundle or name != options.split]
     result = study.write(options.recording.name, protocol, scored)
     print(format_columns(accuracy_rows(result)), footnote(result), sep="\n")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import logging
 import queue
 import signal
 import sys
@@ -40,6 +41,8 @@ def show(duration: float) -> None:
     # SIGINT too, since a shell starts a background job with it ignored.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
+    # The machines are still sending when the broker stops, and asyncio would warn of each write.
+    logging.getLogger("asyncio").setLevel(logging.ERROR)
     console, news = Console(highlight=False, soft_wrap=True), News()
     http = Http(port=free_port()) if is_listening(Http().port) else Http()
     with (

@@ -46,9 +46,9 @@ def make_folds(
 
 def describe_split(split: str, count: int, recording: Recording) -> str:
     if split == "random":
-        return "a random 20% of cycles"
+        return "a random 20% of cycles held out"
     if split != "runs":
-        return f"one state of the {split}"
+        return f"one state of the {split} held out"
     if has_enough_runs(recording.runs(), count):
-        return "whole runs"
-    return "a piece of each run (too few runs to hold out whole, so this flatters)"
+        return "whole runs held out"
+    return "a piece of each run held out (which flatters, but there are too few whole runs)"

@@ -27,7 +27,7 @@ def held_out_score(
 ) -> str:
     machine, anomaly = plan.machine, plan.architecture == ANOMALY
     recording = taken_as_healthy(recording) if anomaly else recording
-    protocol = f"{describe_split('runs', FOLDS, recording)} held out"
+    protocol = describe_split("runs", FOLDS, recording)
     try:
         # Of consecutive pieces the last, as the future would be.
         held = make_folds("runs", FOLDS, seed, recording, machine)[-1].held_out
