@@ -141,7 +141,11 @@ class Picture:
         with contextlib.suppress(ValueError, TypeError, RecursionError):
             match topic.split("/")[1:]:
                 case ["_daemon", _]:
-                    self.note_daemon(msgspec.json.decode(payload, type=DaemonStatus))
+                    status = msgspec.json.decode(payload, type=DaemonStatus)
+                    if status.status == "offline" and (before := self.daemons.get(status.name)):
+                        # A last will may be cut short, or older than a reload.
+                        status = msgspec.structs.replace(status, models=before.models)
+                    self.note_daemon(status)
                     return
                 case [name, "diagnosis"]:
                     diagnosis = msgspec.json.decode(payload, type=Diagnosis)

@@ -10,6 +10,8 @@ import pytest
 from lab.parts import Amqtt, Client, Daemon, Mosquitto, until
 from press import START, cycles, make_recording, traffic
 
+from edge_monitor.picture import Picture
+
 WEAR = make_recording([0, 0, 1, 1, 2, 2, 0, 0], seed=2)
 ASSETS = ["wear", "twice", "noisy", "quiet", "stops", "retained", "blocks", "samples", "live"]
 
@@ -190,3 +192,16 @@ def test_status_and_alerts_across_a_crash_and_a_stop(broker, press, tmp_path):
         assert (cleared["id"], cleared["seq"]) == (raised["id"], 2)
         assert daemon.stop() == 0
         client.await_status("stopped")
+
+
+def test_a_fleet_too_large_for_a_last_will_starts_and_is_seen_to_die(broker, press, tmp_path):
+    assets = {f"{'long-name-' * 12}{{1..600}}": press / "press.bundle"}
+    with Client(broker.port) as client, Daemon(tmp_path, broker.port, assets) as daemon:
+        picture = Picture()
+        for status in ("online", "offline"):
+            client.await_status(status)
+            picture.hear("edge-monitor/_daemon/test", json.dumps(client.status).encode(), 0)
+            daemon.kill()
+        assert 400 < len(client.status["models"]) < 600
+    assert picture.daemons["test"].status == "offline"
+    assert [asset.daemon for asset in picture.assets.values()] == ["test"] * 600

@@ -19,6 +19,7 @@ from edge_monitor.topics import Letter
 log = structlog.get_logger()
 
 MOST_IN_FLIGHT = 100
+LONGEST_WILL = 65_000  # bytes; MQTT allows no more than 64 KiB
 RETRY_SECONDS = 5
 QUIET_SECONDS = 60  # between reports of refusals
 RETAINED_SECONDS = 0.2  # no packet says that the last retained message has come
@@ -40,7 +41,7 @@ class Publisher:
         self.outbox, self.connected = outbox, False
         self._broker, self._on_retained, self._on_batch = broker, on_retained, on_batch
         self._assets = list(status.models)
-        self._will = structs.replace(status, status="offline").encode()
+        self._will = _last_will(status)
         self._name, self._topic = status.name, topics.status(status.name)
         self._status: DaemonStatus | None = None  # until the daemon listens
         self._held: dict[str, bytes] = {}
@@ -124,3 +125,13 @@ class Publisher:
         if refusal and time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + QUIET_SECONDS
             log.error("the broker refused a publish", topic=topic, cause=refusal)
+
+
+def _last_will(status: DaemonStatus) -> bytes:
+    """It names as many of a large fleet's assets as fit."""
+    models = [*status.models.items()]
+    while True:
+        will = structs.replace(status, status="offline", models=dict(models)).encode()
+        if len(will) <= LONGEST_WILL or not models:
+            return will
+        del models[len(models) * LONGEST_WILL // len(will) :]
