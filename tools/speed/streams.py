@@ -108,7 +108,8 @@ def fleet(rigs: int) -> Iterator[str]:
         journal = sum(file.stat().st_size for file in subject.runtime.glob("*.journal-1")) / 1e6
     yield (
         f"{rigs} rigs: {cost.cores:.2f} of a core, {cost.megabytes:.0f} MB and "
-        f"{journal:.0f} MB of journal; the last diagnosis {cost.lag:.1f} s after the last block"
+        f"{journal:.0f} MB of journal; the last diagnosis {cost.lag:.1f} s after the last block; "
+        f"the broker took the 120 s of traffic in {cost.seconds - cost.lag:.0f} s"
     )
 
 
