@@ -8,13 +8,17 @@ NOW = 1000.0
 
 
 def feed(cost, heard):
-    return SimpleNamespace(cost=cost, heard=heard, messages=5000)
+    return SimpleNamespace(cost=cost, heard=heard, messages=5000, paced_until=0)
 
 
-def refused_after(seconds, gate=None, read=CROWDED, quiet_heard=NOW):
+def refused_after(seconds, gate=None, read=CROWDED, quiet_heard=NOW, pinged_at=None):
     """One long read, with no tick, in which `loud` costs 20,000 messages a second."""
     gate = gate or Floodgate()
     loud, quiet = feed(0, NOW), feed(0, quiet_heard)
+    if pinged_at is not None:
+        loud.messages = pinged_at
+        gate.pinged(loud, NOW - 1)
+        loud.messages = 5000
     gate.reading(read, NOW)
     for tenths in range(round(10 * seconds)):
         loud.cost, quiet.cost = loud.cost + 2000, quiet.cost + 2
@@ -36,13 +40,10 @@ def test_speed_is_no_offence_while_nobody_waits():
 
 
 def test_a_replay_and_the_backlog_on_connecting_are_let_through():
-    replayed, connected = Floodgate(), Floodgate()
-    replayed.pinged("loud", 4700, NOW - 1)
+    connected = Floodgate()
     connected.connected(NOW - 0.1)
-    assert refused_after(20, replayed) == refused_after(20, connected) == set()
+    assert refused_after(20, pinged_at=4700) == refused_after(20, connected) == set()
 
 
 def test_one_ping_is_no_licence_to_run_ahead():
-    gate = Floodgate()
-    gate.pinged("loud", 0, NOW - 1)
-    assert refused_after(2, gate) == {"loud"}
+    assert refused_after(2, pinged_at=0) == {"loud"}

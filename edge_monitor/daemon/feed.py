@@ -35,6 +35,7 @@ class Feed:
         self.numbers = {sensor: number for number, sensor in enumerate(self.aligner.sensors)}
         self.messages = 0
         self.cost = 0  # as the floodgate counts it, since its last review
+        self.paced_until = 0  # the count of messages up to which the floodgate lets it be
         self.memory: dict[str, bytes] = {}  # its source's
         self.heard = -math.inf  # when a sample last came
         self.unmarked = False  # it has taken entries since its last bookmark

@@ -28,7 +28,6 @@ PATIENCE_AFTER_CONNECTING = 30.0  # while the broker hands over what it has queu
 class Floodgate:
     def __init__(self) -> None:
         self.closed: set[str] = set()
-        self._paced_until: dict[str, int] = {}  # a count of the asset's messages
         self.last_ping = -math.inf
         self._behind_since = math.inf
         self._last_read = self._reviewed = self._connected = -math.inf
@@ -36,8 +35,8 @@ class Floodgate:
     def connected(self, now: float) -> None:
         self._connected = now
 
-    def pinged(self, asset: str, messages: int, now: float) -> None:
-        self._paced_until[asset], self.last_ping = messages + PACED, now
+    def pinged(self, feed: Feed, now: float) -> None:
+        feed.paced_until, self.last_ping = feed.messages + PACED, now
 
     def reading(self, cost: int, now: float) -> None:
         if cost < CROWDED:
@@ -60,7 +59,7 @@ class Floodgate:
         fast = {
             asset
             for asset, cost in spent.items()
-            if cost > allowed and feeds[asset].messages >= self._paced_until.get(asset, 0)
+            if cost > allowed and feeds[asset].messages >= feeds[asset].paced_until
         }
         for asset in self.closed - fast:
             log.info("the flood has ended", asset=asset)

@@ -149,7 +149,7 @@ class Intake:
             receiving = self._now - feed.heard < feed.aligner.longest_block + 0.5
             request = decode_request(message.payload, Ping).request
             self._work.append((feed.asset, Pong(request, receiving)))
-            self.gate.pinged(feed.asset, feed.messages, self._now)
+            self.gate.pinged(feed, self._now)
         elif message.retain:
             self.drops.add(message.topic, "retained")
         else:
