@@ -82,7 +82,8 @@ class MappedJson:
         self._quality = _paths(mapping.quality)
         self._good = [None, *(mapping.good or [True, "good", "Good", "GOOD"])]
         name = mapping.name or ("{key}" if "*" in self._rows[0] else "{topic}")
-        self._name = [(text, field) for text, field, _, _ in string.Formatter().parse(name)]
+        parsed = string.Formatter().parse(name)
+        self._name = [(text, field, _paths(field)) for text, field, _, _ in parsed]
 
     def __call__(self, topic: str, payload: bytes, arrival: float) -> list[Row]:
         message = read_json(payload, _any)
@@ -113,13 +114,13 @@ class MappedJson:
 
     def _names(self, found: Found, topic: str) -> Column:
         names: Column | None = None
-        for text, field in self._name:
+        for text, field, paths in self._name:
             if field == "key" and (keys := found.keys):
                 parts = keys
             elif field == "topic" or not field:
                 parts = [topic if field else ""] * len(found.levels[-1])
             else:
-                parts = [*map(str, found.column([field.split(".")]))]
+                parts = [*map(str, found.column(paths))]
             if names or text:
                 pairs = zip(names or [""] * len(parts), parts, strict=True)
                 parts = [f"{name}{text}{part}" for name, part in pairs]

@@ -39,7 +39,7 @@ class Scorecard:
 
     @property
     def missing(self) -> int:
-        return len(self._starts) - len(self._rows)
+        return len(self._starts) - self.diagnosed
 
     def add(self, diagnosis: Diagnosis) -> None:
         start = datetime.fromisoformat(diagnosis.start).timestamp()
@@ -68,7 +68,7 @@ class Scorecard:
         absent = [*["-"] * len(components), "missing"]
         for row, starts in groupby(self._starts, key=lambda start: self._rows.get(start, absent)):
             lines.append([self._name([*starts]), *row])
-        summary = f"{len(self._rows)} of {len(self._starts)} diagnosed"
+        summary = f"{self.diagnosed} of {len(self._starts)} diagnosed"
         if labelled := sum(bool(self._truth(start)) for start in self._starts):
             right = Counter(i for row in self._right.values() for i, ok in enumerate(row) if ok)
             lines.append(["right", *(f"{right[i]}/{labelled}" for i in range(len(components))), ""])

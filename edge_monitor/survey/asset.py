@@ -104,22 +104,9 @@ class AssetSurvey:
             rows.append([f"  {name}", needs, rate, span.strip(), f"{heard.ahead:+.1f} s", verdict])
             advice += [f"{name} {change}"] * bool(change)
         if not self._machine.window.hop:
-            marks = len(self._heard.get(MARK, Heard()).blocks)
-            rows.append(
-                [
-                    f"  {MARK}",
-                    "optional" if self._bundle.part("template") else "required",
-                    f"{marks} heard",
-                    "",
-                    "",
-                    "",
-                ]
-            )
-            if not marks and not self._bundle.part("template") and self._heard:
-                if listened > 2 * self._machine.window.seconds:
-                    advice.append(f'no cycle mark came; map the tag that marks them to "{MARK}"')
-                else:
-                    rows[-1][-1] = f"unchecked: use --seconds {3 * self._machine.window.seconds:g}"
+            row, change = self._judge_marks(listened)
+            rows.append(row)
+            advice += [change] * bool(change)
         if not self._messages:
             advice.append(
                 f"nothing came on {', '.join(self.source.filters)}; "
@@ -129,6 +116,16 @@ class AssetSurvey:
             prefix = self._likely_prefix()
             advice += [f'set prefix = "{prefix}"'] if prefix else map(self._find, absent)
         return format_columns(rows), [*map(printable, advice)]
+
+    def _judge_marks(self, listened: float) -> tuple[list[str], str]:
+        marks, seconds = len(self._heard.get(MARK, Heard()).blocks), self._machine.window.seconds
+        required = not self._bundle.part("template")
+        row = [f"  {MARK}", "required" if required else "optional", f"{marks} heard", "", ""]
+        if marks or not (required and self._heard):
+            return [*row, ""], ""
+        if listened > 2 * seconds:
+            return [*row, ""], f'no cycle mark came; map the tag that marks them to "{MARK}"'
+        return [*row, f"unchecked: use --seconds {3 * seconds:g}"], ""
 
     def _judge(self, each: Input, heard: Heard, usual_offset: float) -> tuple[str, str]:
         least, rate = each.points / self._machine.window.seconds, heard.rate
@@ -170,6 +167,8 @@ class AssetSurvey:
 
     def _likely_prefix(self) -> str | None:
         """While no tag is read: the one prefix under which the most of them would be."""
+        if self._heard:
+            return None
         names = [*self._settings.tags, *self._machine.sensors]
         found = Counter(
             tag.removesuffix(name)
@@ -177,8 +176,9 @@ class AssetSurvey:
             for name in names
             if tag.endswith(name) and not tag.removesuffix(name)[-1:].isalnum()
         )
-        best = [prefix for prefix, count in found.items() if count == max(found.values()) > 1]
-        return best[0] if len(best) == 1 and not self._heard else None
+        most = max(found.values(), default=0)
+        best = [prefix for prefix, count in found.items() if count == most > 1]
+        return best[0] if len(best) == 1 else None
 
     def _find(self, sensor: str) -> str:
         def likeness(tag: str) -> float:
