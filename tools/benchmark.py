@@ -32,6 +32,7 @@ def main() -> None:
         "formats": breadth.formats,
         "starts": breadth.starts,
         "commands": breadth.commands,
+        "full-size": breadth.full_size,
         "pages": breadth.pages,
     }
     if set(options.part) - parts.keys():

@@ -109,6 +109,22 @@ def commands() -> Iterator[str]:
                 yield f"{count} cycles, reading {layout}: {time.perf_counter() - began:.2f} s"
 
 
+def full_size() -> Iterator[str]:
+    """The UCI layout at its true size: 2205 full-rate cycles, of which 21 differ."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name, "uci")
+        write_recording([*survey(Rig, 21, 1, 5000)], folder, Rig.machine())
+        for file in folder.glob("*.txt"):
+            file.write_bytes(file.read_bytes() * 105)
+        size = sum(file.stat().st_size for file in folder.iterdir()) / 1e6
+        read = (
+            "from pathlib import Path; from edge_monitor.machine import load_machine; "
+            "from edge_monitor.recordings.read import read_recording; "
+            "assert len(read_recording(Path(sys.argv[1]), load_machine('sim-rig'))) == 2205"
+        )
+        yield "{:.0f} MB of text: {:.1f} s, {:.0f} MB".format(size, *_python(read, folder))
+
+
 def pages() -> Iterator[str]:
     for rigs in (100, 1000):
         with running(DAEMON, rigs) as subject:
@@ -141,10 +157,13 @@ def _other_layouts(folder: Path) -> None:
 
 
 def _command(*words: object, check: bool = True) -> tuple[float, float]:
+    return _python("from edge_monitor.cli import main; sys.exit(main())", *words, check=check)
+
+
+def _python(line: str, *words: object, check: bool = True) -> tuple[float, float]:
     """Its seconds, and its most megabytes."""
     script = (
-        "import sys; from edge_monitor.cli import main\n"
-        "try: sys.exit(main())\n"
+        f"import sys\ntry: {line}\n"
         "finally: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     began = time.perf_counter()
