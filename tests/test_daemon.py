@@ -135,7 +135,8 @@ def test_replay_without_waiting_also_refuses_between_two_long_blocks(plant, pres
     command = ["replay", press / "wear", "--config", plant.daemon.config, "--asset", "idle0"]
     time.sleep(0.2)  # so that only the daemon hears those blocks
     status, _, errors = cli(*command, "--speed", "max", "--no-wait")
-    assert status == 2 and "idle0 is receiving live data" in errors
+    assert "idle0 is receiving live data" in errors
+    assert status == 2
 
 
 def test_replay_fails_when_diagnoses_are_missing(broker, press, cli, tmp_path, monkeypatch):

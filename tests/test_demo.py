@@ -8,7 +8,7 @@ import sys
 import urllib.request
 
 import pytest
-from lab.parts import Client, Daemon, until
+from lab.parts import Amqtt, Client, Daemon, until
 
 from edge_monitor.demo.broker import is_listening
 
@@ -38,6 +38,21 @@ def test_the_demo_alerts_on_both_machines_and_leaves_nothing_behind(tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(ProcessLookupError):
         os.killpg(demo.pid, 0)
+
+
+def test_the_fallback_broker_sends_a_client_only_what_it_subscribed_to(tmp_path):
+    with Amqtt(tmp_path) as broker, Client(broker.port) as other:
+        other.paho.subscribe("private")
+        other.publish("private", "1", retain=True)
+        other.publish("edge-monitor/a/health", "2", retain=True)
+        other.expect("a/health", 1)
+        heard = []
+
+        def listen(client):
+            client.on_message = lambda _, __, message: heard.append(message.topic)
+
+        with Client(broker.port, listen):
+            assert until(lambda: heard) == ["edge-monitor/a/health"]
 
 
 def test_one_daemon_serves_cycles_and_sliding_windows(broker, cli, tmp_path):

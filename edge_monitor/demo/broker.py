@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from edge_monitor.config import Broker
 from edge_monitor.demo.child import child
@@ -57,11 +58,21 @@ def local_broker(folder: Path) -> Iterator[Broker]:
 async def _serve_amqtt(port: int) -> None:
     import amqtt.broker
 
+    class Amqtt(amqtt.broker.Broker):  # type: ignore[misc]
+        """amqtt sends a newcomer the retained messages for every other client's filters, and hangs
+        up on it if one of those filters comes or goes meanwhile."""
+
+        async def _publish_retained_messages_for_subscription(
+            self, subscription: tuple[str, int], session: Any
+        ) -> None:
+            if any(holder is session for holder, _ in self.subscriptions.get(subscription[0], ())):
+                await super()._publish_retained_messages_for_subscription(subscription, session)
+
     settings = {
         "listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{port}"}},
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
     }
-    await amqtt.broker.Broker(settings).start()
+    await Amqtt(settings).start()
     await asyncio.Event().wait()
 
 
