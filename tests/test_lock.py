@@ -127,6 +127,11 @@ def test_skewed_flows_are_never_a_valve_fault(line, skew):
     assert not line.alerts
 
 
+def test_a_late_signal_is_named_as_such_though_its_last_samples_have_not_come(line):
+    line.play(alter(simulate(3), PS1=lambda stream: np.roll(stream, 50, axis=1))).wait()
+    assert line.diagnoses[1].reasons == ["PS1: 0.5 s late, corrected"]
+
+
 @pytest.mark.parametrize("skew", [0, -0.5, -0.2, -0.1, 0.1, 0.3, 0.5])
 def test_the_real_full_rate_cycles_with_no_marks(data, tmp_path, skew):
     line = Line(tmp_path, "uci-rig")

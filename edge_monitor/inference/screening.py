@@ -93,12 +93,17 @@ class Screen:
         if not self._template:
             return
         timed = suspect_skews(self._template, self._rates, window.streams, window.left_out)
+        troubled = set(window.problems)
         skews = self._try_skews(window, {}, timed)
         skews = self._try_skews(window, skews, self._suspect_untimed(window))
         for sensor, skew in skews.items():
-            if abs(skew) >= NAMED_SKEW:
+            # A late sensor's last samples have yet to come. That gap is only a sign of the skew.
+            problem = window.problems.get(sensor)
+            if abs(skew) >= NAMED_SKEW and (
+                not problem or (problem.reason == "gap" and sensor not in troubled)
+            ):
                 detail = f"{abs(skew) * self._seconds:.1g} s {'late' if skew > 0 else 'early'}"
-                window.problems.setdefault(sensor, Problem("skewed", f"{detail}, corrected"))
+                window.problems[sensor] = Problem("skewed", f"{detail}, corrected")
         window.streams = _moved(window.streams, skews)
 
     def _try_skews(self, window: Screened, skews: Skews, suspicions: list[Skews]) -> Skews:
