@@ -241,6 +241,28 @@ def test_train_refuses_labels_that_would_give_a_useless_model(press, cli, tmp_pa
     assert status == 2 and cause in errors and not (tmp_path / "m").exists()
 
 
+def test_labels_with_no_components_say_which_part_was_healthy(press, cli, tmp_path):
+    config = Daemon(tmp_path, 1883, {"a": press / "press.bundle"}).config
+    Line(tmp_path / "state", press / "press.bundle", record="all").send(cycles(*[0] * 60, 2, 2))
+    assert cli("export", "a", "--out", tmp_path / "day.csv", "--config", config)[0] == 0
+    (tmp_path / "day.labels.csv").write_text("start,end\n2026-01-01T00:00Z,2026-01-01T00:20Z")
+    (tmp_path / "m.toml").write_text(DESCRIPTION.partition("[components")[0])
+    options = ["--no-score", "--out", tmp_path / "m.bundle"]
+    assert cli("train", tmp_path / "day.csv", *options)[0] == 0
+    lines = cli("diagnose", tmp_path / "day.csv", "--model", tmp_path / "m.bundle")[1].splitlines()
+    seen = [json.loads(line)["components"]["machine"]["state"] for line in lines]
+    assert (seen[0], seen[-1]) == ("normal", "anomaly")
+
+
+def test_train_refuses_when_one_component_of_several_is_never_healthy(cli, tmp_path):
+    faults = ["--fault", "cooler=near_failure", "--fault", "pump=weak_leakage@1"]
+    assert cli("simulate", "sim-rig", *faults, "--cycles", 2, "--out", tmp_path / "hot")[0] == 0
+    options = ["--machine", "sim-rig", "--out", tmp_path / "m"]
+    status, _, errors = cli("train", tmp_path / "hot", *options)
+    assert "labelled healthy for cooler, so" in errors
+    assert status == 2 and not (tmp_path / "m").exists()
+
+
 def test_check_live_finds_a_mistyped_prefix_a_missing_mark_and_packed_floats():
     settings = Asset(format="kepware", topics=["gw"], prefix="B.", tags={"Oil": "T", "Flow": "F"})
     rows = [{"id": tag, "v": 1, "t": START * 1000} for tag in ("A.P", "A.Oil", "A.Flow", "C.P")]

@@ -45,7 +45,7 @@ def run(options: Namespace) -> None:
 
     if options.arch and options.arch != ANOMALY:
         recording.require_labels()
-    for warning in check_labels(recording, only_healthy=options.arch == ANOMALY):
+    for warning in check_labels(recording, machine, only_healthy=options.arch == ANOMALY):
         _say(warning)
     architecture = options.arch or (None if has_faults(recording) else ANOMALY)
     plan = Plan.make(machine, architecture, options.epochs, options.recipe == "paper")

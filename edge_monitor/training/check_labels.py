@@ -1,11 +1,12 @@
 """Mistakes in the labels that would give a blind model, or one whose alerts never clear."""
 
 from edge_monitor.errors import UserError
+from edge_monitor.machine import Machine
 from edge_monitor.messages import format_time
 from edge_monitor.recordings.recording import UNLABELLED, Recording
 
 
-def check_labels(recording: Recording, only_healthy: bool) -> list[str]:
+def check_labels(recording: Recording, machine: Machine, only_healthy: bool) -> list[str]:
     """Returns warnings. A log may well go beyond the recording, as long as some of it applies."""
     if recording.labels is None:
         return []
@@ -13,10 +14,11 @@ def check_labels(recording: Recording, only_healthy: bool) -> list[str]:
     whole = f"the recording{_span(recording)}"
     if not len(labelled):
         raise UserError(f"no label covers a window of {whole}; check their times and --timezone")
-    if labelled.all():
+    pairs = zip(machine.components, labelled.T, strict=False)  # it may have no components
+    if never := ", ".join(name for name, states in pairs if states.all()):
         raise UserError(
-            "no part of the recording is labelled healthy, so an alert could never clear; "
-            "add a row with a start, an end and no state, or widen --cycles and --where"
+            f"no part of the recording is labelled healthy for {never}, so an alert could never "
+            "clear; add a row with a start, an end and no state, or widen --cycles and --where"
         )
     if not (missed := recording.missed_faults):
         return []
