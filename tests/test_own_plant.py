@@ -219,6 +219,12 @@ def test_an_anomaly_outlasts_its_getting_worse_and_the_loss_of_its_sensor(cli, t
     assert events == [("machine", "raised"), ("data", "raised")]
 
 
+def export_day(press, cli, folder, messages):
+    config = Daemon(folder, 1883, {"a": press / "press.bundle"}).config
+    Line(folder / "state", press / "press.bundle", record="all").send(messages)
+    assert cli("export", "a", "--out", folder / "day.csv", "--config", config)[0] == 0
+
+
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
@@ -231,9 +237,7 @@ def test_an_anomaly_outlasts_its_getting_worse_and_the_loss_of_its_sensor(cli, t
     ],
 )
 def test_train_refuses_labels_that_would_give_a_useless_model(press, cli, tmp_path, rows, cause):
-    config = Daemon(tmp_path, 1883, {"a": press / "press.bundle"}).config
-    Line(tmp_path / "state", press / "press.bundle", record="all").send(cycles(*[1] * 10))
-    assert cli("export", "a", "--out", tmp_path / "day.csv", "--config", config)[0] == 0
+    export_day(press, cli, tmp_path, cycles(*[1] * 10))
     text = "\n".join(["start,end,component,state", *rows])
     (tmp_path / "day.labels.csv").write_text(text)
     options = ["--machine", press / "press.toml", "--timezone", "UTC", "--out", tmp_path / "m"]
@@ -242,9 +246,7 @@ def test_train_refuses_labels_that_would_give_a_useless_model(press, cli, tmp_pa
 
 
 def test_labels_with_no_components_say_which_part_was_healthy(press, cli, tmp_path):
-    config = Daemon(tmp_path, 1883, {"a": press / "press.bundle"}).config
-    Line(tmp_path / "state", press / "press.bundle", record="all").send(cycles(*[0] * 60, 2, 2))
-    assert cli("export", "a", "--out", tmp_path / "day.csv", "--config", config)[0] == 0
+    export_day(press, cli, tmp_path, cycles(*[0] * 60, 2, 2))
     (tmp_path / "day.labels.csv").write_text("start,end\n2026-01-01T00:00Z,2026-01-01T00:20Z")
     (tmp_path / "m.toml").write_text(DESCRIPTION.partition("[components")[0])
     options = ["--no-score", "--out", tmp_path / "m.bundle"]
