@@ -4,7 +4,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 
-from speed import breadth, streams
+from speed import breadth, streams, writes
 
 
 def main() -> None:
@@ -34,6 +34,7 @@ def main() -> None:
         "commands": breadth.commands,
         "full-size": breadth.full_size,
         "pages": breadth.pages,
+        "writes": writes.writes,
     }
     if set(options.part) - parts.keys():
         parser.error(f"choose from {', '.join(parts)}")
