@@ -5,10 +5,10 @@ import pytest
 import structlog
 from hypothesis import settings
 from lab.parts import Missing, Mosquitto
-from press import DESCRIPTION, make_recording
+from support.press import DESCRIPTION, make_recording
 
 from edge_monitor.cli import main
-from edge_monitor.machine import load_machine
+from edge_monitor.config.machine import load_machine
 from edge_monitor.recordings.uci import write_recording
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -4,7 +4,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 
-from speed import breadth, streams, writes
+from lab.speed import breadth, streams, writes
 
 
 def main() -> None:
@@ -16,7 +16,7 @@ def main() -> None:
     options = parser.parse_args()
 
     def inference() -> Iterator[str]:
-        from speed.inference import inference  # needs the extra `bench`
+        from lab.speed.inference import inference  # needs the extra `bench`
 
         return inference(options.device)
 

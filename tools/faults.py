@@ -12,8 +12,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lab import abuse, bridge, crashes, soak
 from lab.plant import expect
+from lab.trials import abuse, bridge, crashes, soak
 
 TESTS = Path(__file__).parent.parent / "tests"
 
@@ -23,7 +23,7 @@ def trials(options: argparse.Namespace) -> dict[str, Callable[[Path], str]]:
     rounds = 2 if short else 20
 
     def alerts(folder: Path) -> str:
-        from lab.alert_rates import alert_rates
+        from lab.studies.alert_rates import alert_rates
 
         return alert_rates(options.recording, options.evaluation)
 
@@ -35,7 +35,7 @@ def trials(options: argparse.Namespace) -> dict[str, Callable[[Path], str]]:
         "flood": lambda folder: abuse.flood(folder, rounds),
         "soak": lambda folder: soak.soak(folder, 0.05 if short else 7),
         "field": lambda folder: run_tests("-m", "field"),
-        "unit": lambda folder: run_tests(str(TESTS / "test_deploy.py")),
+        "unit": lambda folder: run_tests(str(TESTS / "daemon/test_deploy.py")),
         "alerts": alerts,
     }
 

@@ -3,18 +3,25 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from edge_monitor.alerts.agreement import Agreement, Sighting
-from edge_monitor.alerts.life import Declined, Life, Now
-from edge_monitor.config import Asset
-from edge_monitor.errors import suggest
-from edge_monitor.machine import DATA, UNKNOWN, Machine, State
-from edge_monitor.messages import Alert, Command, Diagnosis, Health
+from edge_monitor.alerts.lifecycle import AlertLifecycle, Declined, Now
+from edge_monitor.alerts.rules import AlertRule, Observation
+from edge_monitor.base.errors import suggest
+from edge_monitor.config.machine import DATA, UNKNOWN, Machine, State
+from edge_monitor.config.settings import Asset
+from edge_monitor.protocol.messages import Alert, Command, Diagnosis, Health
 
 DATA_GOOD = State("good", "ok")
 SENSOR_FAULT = State("sensor_fault", "warning", advice="Check these sensors and their settings.")
 UNFAMILIAR = State("unfamiliar", "warning", advice="Inspect the machine; if it is sound, retrain.")
 DATA_LOST = State("lost", "critical", advice="Check the gateway: the machine is not being watched.")
 LASTING = 30  # seconds; a shorter loss of data is no alert
+
+
+def withdraw(latest: Alert, reason: str, now: Now) -> list[Alert]:
+    """The events that end an alert, and its shelf, which no verdict could ever clear."""
+    lifecycle = AlertLifecycle(latest.asset, latest.component, DATA_GOOD, AlertRule(1, 1))
+    lifecycle.adopt(latest, now)
+    return lifecycle.withdraw(reason, now)
 
 
 class Alerts:
@@ -33,15 +40,15 @@ class Alerts:
             for name, component in machine.components.items()
         }
         self.lives = {
-            name: Life(asset, name, component.states[0], Agreement(*delays))
+            name: AlertLifecycle(asset, name, component.states[0], AlertRule(*delays))
             for name, component in machine.components.items()
         }
-        self.lives[DATA] = Life(
-            asset, DATA, DATA_GOOD, Agreement(windows(None, LASTING), windows(None))
+        self.lives[DATA] = AlertLifecycle(
+            asset, DATA, DATA_GOOD, AlertRule(windows(None, LASTING), windows(None))
         )
 
     @property
-    def sightings(self) -> dict[str, list[Sighting]]:
+    def sightings(self) -> dict[str, list[Observation]]:
         return {name: [*life.agreement.recent] for name, life in self.lives.items()}
 
     @property
@@ -54,7 +61,7 @@ class Alerts:
         )
 
     def resume(
-        self, latest: Iterable[Alert], sightings: Mapping[str, list[Sighting]], now: Now
+        self, latest: Iterable[Alert], sightings: Mapping[str, list[Observation]], now: Now
     ) -> list[Alert]:
         """Carry on from an earlier process or model, and clear what this model cannot judge."""
         for name in sightings.keys() & self.lives.keys():
@@ -63,11 +70,10 @@ class Alerts:
                 self.lives[name].agreement.recent.extend(sightings[name])
         events = []
         for alert in latest:
-            life = self.lives.get(alert.component)
-            life = life or Life(self._asset, alert.component, DATA_GOOD, Agreement(1, 1))
-            life.adopt(alert, now)
-            if alert.component not in self.lives:
-                events += life.withdraw(now)
+            if alert.component in self.lives:
+                self.lives[alert.component].adopt(alert, now)
+            else:
+                events += withdraw(alert, "no longer watched", now)
         return events
 
     def keep_expiries(self, before: "Alerts") -> None:
@@ -81,7 +87,7 @@ class Alerts:
             if verdict.state != UNKNOWN:
                 state, evidence = self._states[component][verdict.state], verdict.evidence
                 why = f"seen in {evidence}" if evidence else ""
-                sighting = Sighting(state, verdict.confidence, evidence, why)
+                sighting = Observation(state, verdict.confidence, evidence, why)
                 events += self.lives[component].see(sighting, diagnosis.end)
         return events
 
@@ -102,7 +108,7 @@ class Alerts:
             return []  # resting proves nothing about how it works
         everything = not faults or len(faults) == len(health.sensors)
         why = health.reason if everything and state is DATA_LOST else ", ".join(faults)
-        sighting = Sighting(state, why=why.replace("_", " "))
+        sighting = Observation(state, why=why.replace("_", " "))
         if health.reason == "silent":  # which has lasted already, and brings no windows to count
             recent = life.agreement.recent
             recent.extend([sighting] * (recent.maxlen or 0))

@@ -3,7 +3,7 @@
 from os.path import expanduser
 from pathlib import Path
 
-from edge_monitor.errors import UserError, suggest
+from edge_monitor.base.errors import UserError, suggest
 
 FOLDER = Path(__file__).parent
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from edge_monitor.base.errors import Failure, UserError
 from edge_monitor.cli import (
     ack,
     check,
@@ -26,7 +27,6 @@ from edge_monitor.cli import (
     unshelve,
     watch,
 )
-from edge_monitor.errors import Failure, UserError
 
 COMMANDS = [demo, run, check, watch, ack, shelve, unshelve, history]
 COMMANDS += [export, replay, diagnose, train, evaluate, simulate, schemas]

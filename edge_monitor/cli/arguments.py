@@ -13,11 +13,11 @@ from typing import get_args
 import msgspec
 from msgspec import structs
 
-from edge_monitor.config import Broker, Config, Device
-from edge_monitor.config_file import load_config
-from edge_monitor.errors import UserError
-from edge_monitor.machine import Machine, Windowing, load_machine
-from edge_monitor.tomlfile import check_name
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.load import load_config
+from edge_monitor.config.machine import Machine, Windowing, load_machine
+from edge_monitor.config.settings import Broker, Config, Device
+from edge_monitor.config.tomlfile import check_name
 
 
 def add_config(parser: ArgumentParser) -> None:

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from edge_monitor import topics
 from edge_monitor.cli import arguments
-from edge_monitor.config import Asset
-from edge_monitor.config_file import load_config
-from edge_monitor.credentials import check_access
-from edge_monitor.machine import MARK
+from edge_monitor.config.credentials import check_access
+from edge_monitor.config.load import load_config
+from edge_monitor.config.machine import MARK
+from edge_monitor.config.settings import Asset
+from edge_monitor.protocol import topics
 
 if TYPE_CHECKING:
-    from edge_monitor.bundle import Bundle
+    from edge_monitor.config.bundle import Bundle
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.bundle import bundle_of
+    from edge_monitor.config.bundle import bundle_of
 
     config = load_config(options.config)
     check_access(config)
@@ -47,7 +47,7 @@ def run(options: Namespace) -> None:
         settings.check_against(bundles[asset].manifest.machine)
     print(f"{options.config} is valid: daemon {config.name}, broker {config.broker}", flush=True)
     if options.live:
-        from edge_monitor.survey.listen import check_live
+        from edge_monitor.setup.listen import check_live
 
         check_live(config, bundles, options.seconds)
         return
@@ -60,7 +60,7 @@ def _needs(asset: str, settings: Asset, bundle: "Bundle") -> Iterator[str]:
     origin = "simulation" if manifest.simulated else "recordings"
     kind = (
         f"{manifest.architecture}, trained on {origin}"
-        if manifest.architecture
+        if manifest.kind != "untrained"
         else "only recorded"
     )
     yield f"{asset}: {bundle.name} ({kind})"
@@ -79,6 +79,6 @@ def _needs(asset: str, settings: Asset, bundle: "Bundle") -> Iterator[str]:
         )
     for (native, least), names in sorted(sensors.items(), reverse=True):
         rate = f"{native:g} Hz" + (
-            f" (at least {least:g})" if least != native and manifest.architecture else ""
+            f" (at least {least:g})" if least != native and manifest.kind != "untrained" else ""
         )
         yield f"  {rate}: {topic('{' + ','.join(names) + '}')}"

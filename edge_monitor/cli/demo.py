@@ -17,6 +17,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.demo.show import show
+    from edge_monitor.simulation.demo.show import show
 
     show(options.duration)

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from edge_monitor.cli import arguments, reading
-from edge_monitor.config import Asset
+from edge_monitor.config.settings import Asset
 
 START = "2026-01-01T00:00Z"
 
@@ -24,7 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.bundle import read_bundle
+    from edge_monitor.config.bundle import read_bundle
     from edge_monitor.recordings.scorecard import Scorecard
 
     bundle = read_bundle(options.model)
@@ -33,11 +33,10 @@ def run(options: Namespace) -> None:
     times = recording.times(options.start, arguments.moment(START), bool(machine.window.hop))
     scorecard = Scorecard(recording, machine, settings, times, reading.first_number(options))
 
-    from edge_monitor.inference.load import open_model
-    from edge_monitor.inference.offline import diagnose_recording
-    from edge_monitor.inference.torchscript import choose_device
+    from edge_monitor.inference.model import open_model
+    from edge_monitor.recordings.diagnose import diagnose_recording
 
-    model = open_model(bundle, choose_device(options.device))
+    model = open_model(bundle, options.device)
     asset = options.asset or machine.name
     for diagnosis in diagnose_recording(recording, model, settings, asset, times):
         sys.stdout.buffer.write(diagnosis.encode() + b"\n")

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from edge_monitor.base.columns import format_columns
+from edge_monitor.base.errors import UserError
 from edge_monitor.cli import arguments, reading
-from edge_monitor.columns import format_columns
-from edge_monitor.errors import UserError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.bundle import ANOMALY, read_bundle
+    from edge_monitor.config.bundle import ANOMALY, read_bundle
 
     if options.ablation and (options.model or options.arch or options.recipe == "paper"):
         raise UserError(
@@ -55,7 +55,7 @@ def run(options: Namespace) -> None:
     bundle = read_bundle(options.model) if options.model else None
     machine = bundle.manifest.machine if bundle else arguments.machine_to_train(options)
     recording = reading.read(options, bundle.manifest if bundle else machine)
-    if bundle and bundle.manifest.architecture == ANOMALY:
+    if bundle and bundle.manifest.kind == "anomaly":
         from edge_monitor.evaluation.alarms import describe_alarms
 
         print(describe_alarms(bundle, recording))
@@ -74,7 +74,7 @@ def run(options: Namespace) -> None:
     from edge_monitor.evaluation.report import accuracy_rows, footnote
     from edge_monitor.evaluation.study import Study
     from edge_monitor.inference.torchscript import choose_device
-    from edge_monitor.networks.attention import ARRANGEMENTS
+    from edge_monitor.training.networks.attention import ARRANGEMENTS
     from edge_monitor.training.train import Plan
 
     study = Study(recording, machine, choose_device(options.device), options.out)

@@ -5,10 +5,10 @@ import math
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from edge_monitor.base.errors import UserError
 from edge_monitor.cli import arguments
-from edge_monitor.config_file import load_config
-from edge_monitor.errors import UserError
-from edge_monitor.messages import format_time
+from edge_monitor.config.load import load_config
+from edge_monitor.protocol.messages import format_time
 
 
 def configure(parser: ArgumentParser) -> None:

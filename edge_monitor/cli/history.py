@@ -4,9 +4,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from edge_monitor.base.columns import format_columns
 from edge_monitor.cli import arguments
-from edge_monitor.columns import format_columns
-from edge_monitor.config_file import load_config
+from edge_monitor.config.load import load_config
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from edge_monitor.base.errors import UserError
 from edge_monitor.cli import arguments
-from edge_monitor.errors import UserError
-from edge_monitor.messages import Command
+from edge_monitor.protocol.messages import Command
 
 
 def add_alert(parser: ArgumentParser, needs_reason: bool = False) -> None:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from edge_monitor.cli import arguments
-from edge_monitor.machine import Machine
+from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.options import Options
 
 if TYPE_CHECKING:
-    from edge_monitor.bundle import Manifest
+    from edge_monitor.config.bundle import Manifest
     from edge_monitor.recordings.recording import Recording
 
 

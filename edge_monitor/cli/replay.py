@@ -4,9 +4,9 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
+from edge_monitor.base.errors import Failure
 from edge_monitor.cli import arguments, reading
-from edge_monitor.config_file import load_config
-from edge_monitor.errors import Failure
+from edge_monitor.config.load import load_config
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -27,8 +27,8 @@ def run(options: Namespace) -> None:
 
 
 async def _replay(options: Namespace) -> None:
-    from edge_monitor.bundle import bundle_of
     from edge_monitor.cli.progress import progress_bar
+    from edge_monitor.config.bundle import bundle_of
     from edge_monitor.mqtt.feeder import feeding
     from edge_monitor.recordings.scorecard import Scorecard
     from edge_monitor.recordings.traffic import cycle_messages
@@ -37,7 +37,7 @@ async def _replay(options: Namespace) -> None:
     settings = config.asset(options.asset)
     manifest = bundle_of(settings).manifest
     machine, recording = manifest.machine, reading.read(options, manifest)
-    marks, scored = not options.no_marks, bool(manifest.architecture) and not options.no_wait
+    marks, scored = not options.no_marks, manifest.kind != "untrained" and not options.no_wait
 
     def waiting() -> None:
         print(f"Waiting for a daemon that watches {options.asset}", file=sys.stderr)

@@ -6,8 +6,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from edge_monitor.cli import arguments
-from edge_monitor.config_file import load_config
-from edge_monitor.credentials import check_access
+from edge_monitor.config.credentials import check_access
+from edge_monitor.config.load import load_config
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def run(options: Namespace) -> None:
 
     import asyncio
 
-    from edge_monitor.logs import configure_logs
-    from edge_monitor.service import serve
+    from edge_monitor.base.logs import configure_logs
+    from edge_monitor.daemon.service import serve
 
     configure_logs()
     asyncio.run(serve(options.config, config))

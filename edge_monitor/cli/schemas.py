@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from edge_monitor import messages
-from edge_monitor.errors import UserError
+from edge_monitor.base.errors import UserError
 from edge_monitor.payloads import native
+from edge_monitor.protocol import messages
 
 PUBLISHED = {
     "diagnosis": messages.Diagnosis,

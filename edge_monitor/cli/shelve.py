@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from edge_monitor.cli import arguments, operate
-from edge_monitor.messages import LONGEST_SHELF
+from edge_monitor.protocol.messages import LONGEST_SHELF
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -6,9 +6,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
+from edge_monitor.base.errors import UserError, suggest
 from edge_monitor.cli import arguments
-from edge_monitor.config_file import load_config
-from edge_monitor.errors import UserError, suggest
+from edge_monitor.config.load import load_config
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -45,8 +45,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     import asyncio
 
-    from edge_monitor.bundle import bundle_of
     from edge_monitor.cli.progress import progress_bar
+    from edge_monitor.config.bundle import bundle_of
     from edge_monitor.mqtt.feeder import feeding
     from edge_monitor.recordings.traffic import cycle_messages
     from edge_monitor.recordings.uci import write_recording

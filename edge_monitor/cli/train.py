@@ -4,8 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from edge_monitor.base.errors import UserError
 from edge_monitor.cli import arguments, reading
-from edge_monitor.errors import UserError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.bundle import ANOMALY, write_bundle
+    from edge_monitor.config.bundle import ANOMALY, write_bundle
 
     out: Path = options.out
     arguments.check_writable(out)

@@ -16,8 +16,8 @@ def run(options: Namespace) -> None:
     import asyncio
     import contextlib
 
-    from edge_monitor.logs import configure_logs
-    from edge_monitor.terminal import watch
+    from edge_monitor.base.logs import configure_logs
+    from edge_monitor.views.terminal import watch
 
     broker = arguments.client_config(options).broker
     configure_logs()

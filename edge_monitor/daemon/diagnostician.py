@@ -7,19 +7,20 @@ from collections.abc import Iterable, Iterator, Mapping
 import msgspec
 import structlog
 
-from edge_monitor import topics
 from edge_monitor.alerts.asset import Alerts
-from edge_monitor.alerts.life import Declined, Now
-from edge_monitor.config import Asset
+from edge_monitor.alerts.lifecycle import Declined, Now
+from edge_monitor.config.settings import Asset
 from edge_monitor.daemon import stages
 from edge_monitor.daemon.work import Rebirth, Silence, Work
-from edge_monitor.health import assess_health, is_news, silent_health
-from edge_monitor.inference.model import Judgement, Model
-from edge_monitor.messages import Alert, Command, Health, Message, Reply, format_time
-from edge_monitor.store.journal import Bookmark
+from edge_monitor.inference.health import assess_health, is_news, silent_health
+from edge_monitor.inference.judgement import Judgement
+from edge_monitor.inference.model import Model
+from edge_monitor.protocol import topics
+from edge_monitor.protocol.messages import Alert, Command, Health, Message, Reply, format_time
+from edge_monitor.protocol.topics import OutboundMessage
 from edge_monitor.store.recorder import Recorded, Recorder
+from edge_monitor.store.sample_log import Bookmark
 from edge_monitor.store.state import Progress, Store
-from edge_monitor.topics import Letter
 from edge_monitor.windows.aligner import Window
 
 log = structlog.get_logger()
@@ -40,7 +41,7 @@ class Diagnostician:
 
     def watch(
         self, models: Mapping[str, Model], settings: Mapping[str, Asset], now: Now
-    ) -> list[Letter]:
+    ) -> list[OutboundMessage]:
         """Go on with these assets, each from its stored state."""
         latest = defaultdict(list)
         for alert in self._store.alerts():
@@ -51,14 +52,14 @@ class Diagnostician:
         for asset, model in models.items():
             progress = self._store.progress(asset)
             self._health[asset] = progress.health if progress else None
-            self._alerts[asset] = alerts = Alerts(asset, model.manifest.machine, settings[asset])
+            self._alerts[asset] = alerts = Alerts(asset, model.machine, settings[asset])
             events += alerts.resume(latest[asset], progress.sightings if progress else {}, now)
             if asset in before:
                 alerts.keep_expiries(before[asset])
         return self._commit(_announce(events))
 
-    def process(self, work: Work, now: Now) -> list[Letter]:
-        """The letters are in the order of the work."""
+    def process(self, work: Work, now: Now) -> list[OutboundMessage]:
+        """The outbound are in the order of the work."""
         batches = defaultdict(list)
         for asset, item in work:
             if isinstance(item, Window):
@@ -85,8 +86,8 @@ class Diagnostician:
                 outgoing.append((topics.pong(asset), item))
         return self._commit(outgoing)
 
-    def tick(self, sent: list[Letter], now: Now) -> list[Letter]:
-        self._store.strike(sent)
+    def tick(self, sent: list[OutboundMessage], now: Now) -> list[OutboundMessage]:
+        self._store.mark_sent(sent)
         if self._store.lacks_room:
             self._recorder.make_room(ROOM)
         return self._commit(_announce(e for each in self._alerts.values() for e in each.tick(now)))
@@ -108,11 +109,11 @@ class Diagnostician:
             self._store.commit()
         return adopted
 
-    def _commit(self, outgoing: Iterable[tuple[str, Message | bytes]]) -> list[Letter]:
-        letters = [self._store.post(topic, message) for topic, message in outgoing]
-        with stages.COMMIT.time() if letters else contextlib.nullcontext():
+    def _commit(self, outgoing: Iterable[tuple[str, Message | bytes]]) -> list[OutboundMessage]:
+        outbound = [self._store.post(topic, message) for topic, message in outgoing]
+        with stages.COMMIT.time() if outbound else contextlib.nullcontext():
             self._store.commit()
-        return letters
+        return outbound
 
     def _on_window(self, asset: str, window: Window, judgement: Judgement) -> Outgoing:
         model, alerts = self._models[asset], self._alerts[asset]

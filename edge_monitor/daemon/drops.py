@@ -7,8 +7,8 @@ import structlog
 log = structlog.get_logger()
 
 QUIET_SECONDS = 30.0
-MOST_LINES = 20  # per quiet period
-MOST_TOPICS = 10_000  # counted one by one; anyone can invent more
+MAX_LINES = 20  # per quiet period
+MAX_TOPICS = 10_000  # counted one by one; anyone can invent more
 
 CAUSES = {
     "late": "it came after its window had closed, or later than `lateness` allows",
@@ -27,12 +27,12 @@ class Drops:
 
     def add(self, topic: str, reason: str, cause: str = "") -> None:
         key = (topic[:300], reason)
-        if key not in self.counts and len(self.counts) >= MOST_TOPICS:
+        if key not in self.counts and len(self.counts) >= MAX_TOPICS:
             key = ("other topics", reason)
         self.counts[key] += 1
         if reason == "duplicate":
             return  # ordinary under QoS 1
-        if key in self._logged or len(self._logged) >= MOST_LINES:
+        if key in self._logged or len(self._logged) >= MAX_LINES:
             self._unlogged += 1
             return
         self._logged.add(key)

@@ -4,14 +4,14 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-from edge_monitor.bundle import Bundle
-from edge_monitor.config import Asset
+from edge_monitor.config.bundle import Bundle
+from edge_monitor.config.machine import MARK
+from edge_monitor.config.settings import Asset
 from edge_monitor.daemon.work import Item, Silence
-from edge_monitor.machine import MARK
-from edge_monitor.messages import Command
 from edge_monitor.payloads.requests import decode_request
 from edge_monitor.payloads.source import LOST, MEMORY, Entry
-from edge_monitor.store.journal import Bookmark
+from edge_monitor.protocol.messages import Command
+from edge_monitor.store.sample_log import Bookmark
 from edge_monitor.windows.aligner import Aligner
 from edge_monitor.windows.timeline import REMEMBERED
 

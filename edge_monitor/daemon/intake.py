@@ -4,23 +4,23 @@ import math
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
-from edge_monitor import topics
-from edge_monitor.bundle import Bundle
-from edge_monitor.config import Asset
-from edge_monitor.daemon import flood
+from edge_monitor.config.bundle import Bundle
+from edge_monitor.config.settings import Asset
+from edge_monitor.daemon import load_shedder
 from edge_monitor.daemon.drops import Drops
 from edge_monitor.daemon.feed import COMMAND, Feed
 from edge_monitor.daemon.work import Item, Rebirth, Work
-from edge_monitor.messages import Command, Ping, Pong
 from edge_monitor.mqtt.link import Incoming
 from edge_monitor.payloads.limits import Malformed
 from edge_monitor.payloads.requests import decode_request
 from edge_monitor.payloads.router import Router
 from edge_monitor.payloads.source import Entry, Source
-from edge_monitor.store.journal import Bookmark
+from edge_monitor.protocol import topics
+from edge_monitor.protocol.messages import Command, Ping, Pong
+from edge_monitor.store.sample_log import Bookmark
 
 REBIRTH_PAUSES = (30, 600)  # seconds; doubling while a node keeps needing to be asked
-MOST_AT_ONCE = 64  # items of work, after which a long read is interrupted to hand them over
+MAX_AT_ONCE = 64  # items of work, after which a long read is interrupted to hand them over
 
 Assets = Mapping[str, tuple[Bundle, Asset]]
 
@@ -33,7 +33,7 @@ class Intake:
 
         `epoch` turns the steady clock into the time of day, for samples that bring none.
         """
-        self.drops, self.gate = Drops(), flood.Floodgate()
+        self.drops, self.gate = Drops(), load_shedder.LoadShedder()
         self.feeds: dict[str, Feed] = {}
         self._keep, self.position = keep, 0
         self._work: Work = []
@@ -91,7 +91,7 @@ class Intake:
             topic, payload = message.topic, message.payload
             for feed, source in router[topic]:
                 feed.messages += 1
-                feed.cost += 1 + len(payload) // flood.BYTES_PER_MESSAGE
+                feed.cost += 1 + len(payload) // load_shedder.BYTES_PER_MESSAGE
                 try:
                     if not source:
                         read = self._read_request(feed, message)
@@ -112,7 +112,7 @@ class Intake:
                 except Exception as error:
                     # A crash would only bring this message back, and leave every asset unwatched.
                     self.drops.add(topic, "bug", repr(error))
-            if len(self._work) >= MOST_AT_ONCE:
+            if len(self._work) >= MAX_AT_ONCE:
                 yield self._hand_over(entries)
                 entries = []
         yield self._hand_over(entries)
@@ -169,7 +169,7 @@ class Intake:
     def _queue(self, asset: str, item: Item) -> None:
         self._work.append((asset, item))
         self._due.add(asset)
-        self.feeds[asset].cost += flood.WINDOW
+        self.feeds[asset].cost += load_shedder.WINDOW
 
     def _drop(self, asset: str, sensor: str, reason: str) -> None:
         self.drops.add(topics.sensor(asset, sensor), reason)

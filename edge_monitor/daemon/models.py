@@ -5,10 +5,9 @@ from collections.abc import Iterable
 import structlog
 import torch
 
-from edge_monitor.bundle import Bundle, bundle_of
-from edge_monitor.config import Config
-from edge_monitor.inference.load import open_model
-from edge_monitor.inference.model import Model
+from edge_monitor.config.bundle import Bundle, bundle_of
+from edge_monitor.config.settings import Config
+from edge_monitor.inference.model import Model, open_model
 from edge_monitor.inference.torchscript import choose_device
 
 log = structlog.get_logger()
@@ -33,7 +32,7 @@ def load_models(config: Config, loaded: Iterable[Model] = ()) -> dict[str, Model
 
 def _open(bundle: Bundle, device: torch.device, known: list[Model]) -> Model:
     same = (model for model in known if model.manifest == bundle.manifest)
-    return next(same, None) or open_model(bundle, device)
+    return next(same, None) or open_model(bundle, "cuda" if device.type == "cuda" else "cpu")
 
 
 def _warm(model: Model) -> None:

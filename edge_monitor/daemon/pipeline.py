@@ -10,24 +10,24 @@ from typing import NoReturn
 import msgspec
 import structlog
 
-from edge_monitor import topics
-from edge_monitor.config import Config
-from edge_monitor.daemon import flood, stages
+from edge_monitor.base.problem import DaemonProblem
+from edge_monitor.config.settings import Config
+from edge_monitor.daemon import load_shedder, stages
 from edge_monitor.daemon.diagnostician import Diagnostician
 from edge_monitor.daemon.intake import Intake
 from edge_monitor.daemon.worker import Worker, now
-from edge_monitor.fault import Fault
 from edge_monitor.inference.model import Model
-from edge_monitor.messages import Command, DaemonStatus, Presence, Reply
 from edge_monitor.mqtt.link import Incoming, Received
 from edge_monitor.mqtt.outbox import Outbox
 from edge_monitor.mqtt.publisher import Publisher
 from edge_monitor.mqtt.subscriber import Subscriber
-from edge_monitor.picture import Picture
-from edge_monitor.store.journal import Journal
+from edge_monitor.protocol import topics
+from edge_monitor.protocol.messages import Command, DaemonStatus, Presence, Reply
+from edge_monitor.protocol.topics import OutboundMessage
 from edge_monitor.store.recorder import Recorder
+from edge_monitor.store.sample_log import SampleLog
 from edge_monitor.store.state import Store
-from edge_monitor.topics import Letter
+from edge_monitor.views.fleet import FleetState
 
 log = structlog.get_logger()
 
@@ -35,12 +35,14 @@ log = structlog.get_logger()
 class Pipeline:
     def __init__(self, config: Config, store: Store, models: dict[str, Model]) -> None:
         self.config, self.models = config, models
-        self.not_reloaded = Fault("the configuration was not reloaded")
-        self.no_dashboard = Fault(f"cannot serve HTTP on {config.http.host}:{config.http.port}")
-        self.picture, self.last_tick = Picture(), time.monotonic()
+        self.not_reloaded = DaemonProblem("the configuration was not reloaded")
+        self.no_dashboard = DaemonProblem(
+            f"cannot serve HTTP on {config.http.host}:{config.http.port}"
+        )
+        self.picture, self.last_tick = FleetState(), time.monotonic()
         self._replies: dict[str, asyncio.Future[Reply]] = {}  # that the dashboard waits for
         self._store, self._version = store, version("edge-monitor")
-        self._journal = Journal(Path(config.runtime_dir), config.share_of_disk("journal"))
+        self._journal = SampleLog(Path(config.runtime_dir), config.share_of_disk("journal"))
         if not store.resumes:
             self._journal.clear()
         self.intake = Intake(self._journal.append, time.time() - time.monotonic())
@@ -98,7 +100,7 @@ class Pipeline:
             await self._worker.finish()
             self._journal.release(needed)
         if self._broker_read.is_set():
-            await self._strike_sent()
+            await self._mark_sent()
         self._subscriber.changed.set()
         self.last_tick = time.monotonic()
 
@@ -141,7 +143,7 @@ class Pipeline:
 
     async def close(self) -> None:
         self._journal.close()
-        await self._worker.call(self._store.strike, self.outbox.done)
+        await self._worker.call(self._store.mark_sent, self.outbox.done)
         await self._worker.call(self._store.close)
         log.info("stopped", dropped=self.intake.drops.totals(), unsent=len(self.outbox))
 
@@ -154,8 +156,8 @@ class Pipeline:
             self._journal.overfull,
             self.recorder.unwritable,
         ]
-        faults += [model.gpu_fault for model in models]
         problems = [*self._store.faults, *sorted({fault.text for fault in faults if fault.text})]
+        problems += sorted({text for model in models for text in model.problems})
         for what, names in (
             ("the broker refuses a subscription", self._subscriber.refused),
             ("the broker refuses a publish", self.outbox.refused),
@@ -166,19 +168,19 @@ class Pipeline:
         by_asset = {asset: model.name for asset, model in self.models.items()}
         return DaemonStatus(self.config.name, status, self._version, device, by_asset, problems)
 
-    def _send(self, letters: list[Letter]) -> None:
-        self._publisher.send(letters)
-        asyncio.get_running_loop().call_soon(self._note, letters)  # after the publisher's turn
+    def _send(self, outbound: list[OutboundMessage]) -> None:
+        self._publisher.send(outbound)
+        asyncio.get_running_loop().call_soon(self._note, outbound)  # after the publisher's turn
 
-    def _note(self, letters: list[Letter]) -> None:
-        for _, topic, payload in letters:
+    def _note(self, outbound: list[OutboundMessage]) -> None:
+        for _, topic, payload in outbound:
             self.picture.hear(topic, payload, time.monotonic())
             if self._replies and topic == topics.reply(topics.asset_of(topic)):
                 reply = msgspec.json.decode(payload, type=Reply)
                 if (waiting := self._replies.get(reply.request)) and not waiting.done():
                     waiting.set_result(reply)
 
-    def _show(self, retained: Iterable[Letter]) -> None:
+    def _show(self, retained: Iterable[OutboundMessage]) -> None:
         """Bring the picture up to date with what is not sent anew."""
         status = self.status("online" if self.online else "offline")
         if status != self.picture.daemons.get(status.name):
@@ -191,7 +193,9 @@ class Pipeline:
         gate = self.intake.gate
         async with self._intake_turn:
             size = sum(len(message.payload) for message in batch[::16]) * min(16, len(batch))
-            gate.reading(len(batch) + size // flood.BYTES_PER_MESSAGE, began := time.monotonic())
+            gate.reading(
+                len(batch) + size // load_shedder.BYTES_PER_MESSAGE, began := time.monotonic()
+            )
             for work in self.intake.receive(batch, began):
                 await self._worker.add(work)
                 gate.review(time.monotonic(), self.intake.feeds)
@@ -213,9 +217,9 @@ class Pipeline:
     async def _adopt(self, retained: dict[str, bytes]) -> list[str]:
         adopted = await self._worker.call(self.diagnostician.adopt, retained, now())
         self._broker_read.set()
-        self._show(Letter(0, topic, retained[topic]) for topic in adopted)
+        self._show(OutboundMessage(0, topic, retained[topic]) for topic in adopted)
         return adopted
 
-    async def _strike_sent(self) -> None:
+    async def _mark_sent(self) -> None:
         sent, self.outbox.done = self.outbox.done, []
         await self._worker.post(self.diagnostician.tick, sent, now())

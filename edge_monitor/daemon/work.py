@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from edge_monitor.messages import Command, Pong
-from edge_monitor.store.journal import Bookmark
+from edge_monitor.protocol.messages import Command, Pong
+from edge_monitor.store.sample_log import Bookmark
 from edge_monitor.windows.aligner import Window
 
 

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn, ParamSpec, TypeVar
 
-from edge_monitor.alerts.life import Now
+from edge_monitor.alerts.lifecycle import Now
 from edge_monitor.daemon import stages
 from edge_monitor.daemon.diagnostician import Diagnostician
 from edge_monitor.daemon.work import Work
-from edge_monitor.topics import Letter
+from edge_monitor.protocol.topics import OutboundMessage
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MOST_WAITING = 256  # items; intake pauses beyond this
+MAX_WAITING = 256  # items; intake pauses beyond this
 
 
 def now() -> Now:
@@ -25,7 +25,9 @@ def now() -> Now:
 class Worker:
     """A single thread keeps each asset's windows in order, and the store to one user."""
 
-    def __init__(self, diagnostician: Diagnostician, send: Callable[[list[Letter]], None]) -> None:
+    def __init__(
+        self, diagnostician: Diagnostician, send: Callable[[list[OutboundMessage]], None]
+    ) -> None:
         self._diagnostician, self._send = diagnostician, send
         self._thread = ThreadPoolExecutor(1, "diagnostician")
         self._waiting: Work = []
@@ -38,7 +40,7 @@ class Worker:
             self._since = self._since if self._waiting else time.monotonic()
             self._waiting += work
             self._more.set()
-            if len(self._waiting) > MOST_WAITING:
+            if len(self._waiting) > MAX_WAITING:
                 await self.finish()
 
     async def finish(self) -> None:
@@ -49,8 +51,10 @@ class Worker:
     async def call(self, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await asyncio.wrap_future(self._thread.submit(job, *args, **kwargs))
 
-    async def post(self, job: Callable[P, list[Letter]], *args: P.args, **kwargs: P.kwargs) -> None:
-        """Its letters are sent in the order in which jobs ran, even if the caller has gone."""
+    async def post(
+        self, job: Callable[P, list[OutboundMessage]], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        """Its outbound are sent in the order in which jobs ran, even if the caller has gone."""
         loop = asyncio.get_running_loop()
         await self.call(lambda: loop.call_soon_threadsafe(self._send, job(*args, **kwargs)))
 

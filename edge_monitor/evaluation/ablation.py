@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from edge_monitor.evaluation.score import Outcome
-from edge_monitor.networks.attention import ARRANGEMENTS
-from edge_monitor.networks.ma_ms1dcnn import MaMs1dcnn
-from edge_monitor.networks.shape import Shape
 from edge_monitor.training.examples import Examples
 from edge_monitor.training.fit import Trainer
+from edge_monitor.training.networks.attention import ARRANGEMENTS
+from edge_monitor.training.networks.ma_ms1dcnn import MaMs1dcnn
+from edge_monitor.training.networks.shape import Shape
 from edge_monitor.training.recipes import Recipe
 from edge_monitor.windows.normalizer import normalize
 

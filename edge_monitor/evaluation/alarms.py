@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from edge_monitor.bundle import Bundle
-from edge_monitor.errors import UserError
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.bundle import Bundle
 from edge_monitor.evaluation.score import judge_examples
 from edge_monitor.inference.anomaly import AnomalyModel
 from edge_monitor.recordings.recording import Recording

@@ -4,20 +4,20 @@ import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 
-from edge_monitor.arrays import Doubles, Integers
-from edge_monitor.bundle import Input
+from edge_monitor.base.arrays import Doubles, Integers
+from edge_monitor.config.bundle import Input
 from edge_monitor.inference.features import level_and_shape
 from edge_monitor.training.examples import Examples
 from edge_monitor.windows.normalizer import normalize, offsets
 
 SHRINKAGE = 1e-4
-MOST_WINDOWS = 4000
+MAX_WINDOWS = 4000
 
 
 def predict_baseline(train: Examples, test: Examples, inputs: list[Input]) -> Integers:
     """(window, component). Ridge regression onto the states, then LDA of its few outputs, is
     shrinkage LDA at a fraction of the cost."""
-    train = train.take(np.arange(0, len(train), len(train) // MOST_WINDOWS + 1))
+    train = train.take(np.arange(0, len(train), len(train) // MAX_WINDOWS + 1))
     known, asked = _samples(train, inputs), _samples(test, inputs)
     predictions = np.empty_like(test.labels)
     for component, truth in enumerate(train.labels.T):

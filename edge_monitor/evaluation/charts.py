@@ -7,8 +7,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from edge_monitor.config.machine import Machine
 from edge_monitor.evaluation.insight import Insight
-from edge_monitor.machine import Machine
 
 WIDTH = 11  # inches
 

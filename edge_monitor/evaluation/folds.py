@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Flags
-from edge_monitor.errors import UserError, suggest
-from edge_monitor.machine import Machine
+from edge_monitor.base.arrays import Flags
+from edge_monitor.base.errors import UserError, suggest
+from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.splits import has_enough_runs, run_folds
 

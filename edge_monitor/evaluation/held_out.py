@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from edge_monitor.bundle import ANOMALY
-from edge_monitor.columns import format_columns
-from edge_monitor.errors import UserError
+from edge_monitor.base.columns import format_columns
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.bundle import ANOMALY
 from edge_monitor.evaluation.alarms import describe_alarms
 from edge_monitor.evaluation.baseline import predict_baseline
 from edge_monitor.evaluation.folds import describe_split, make_folds

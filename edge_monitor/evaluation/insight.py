@@ -8,16 +8,16 @@ import torch
 from sklearn.manifold import TSNE
 from torch import Tensor, nn
 
-from edge_monitor.arrays import Floats, Integers
-from edge_monitor.bundle import Bundle
-from edge_monitor.networks.cnn_lstm_attention import CnnLstmAttention
-from edge_monitor.networks.ma_ms1dcnn import Extractor
-from edge_monitor.networks.shape import Shape
+from edge_monitor.base.arrays import Floats, Integers
+from edge_monitor.config.bundle import Bundle
 from edge_monitor.training.examples import Examples
+from edge_monitor.training.networks.cnn_lstm_attention import CnnLstmAttention
+from edge_monitor.training.networks.ma_ms1dcnn import Extractor
+from edge_monitor.training.networks.shape import Shape
 from edge_monitor.training.train import restore_network
 from edge_monitor.windows.normalizer import normalize
 
-MOST_WINDOWS = 600
+MAX_WINDOWS = 600
 
 
 class Insight(NamedTuple):
@@ -29,7 +29,7 @@ class Insight(NamedTuple):
 def look_inside(bundle: Bundle, examples: Examples) -> Insight:
     """Empty for a network without attention."""
     inputs, network = bundle.manifest.inputs, restore_network(bundle)
-    chosen = np.arange(0, len(examples), len(examples) // MOST_WINDOWS + 1)
+    chosen = np.arange(0, len(examples), len(examples) // MAX_WINDOWS + 1)
     seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
     for module in network.modules():
         module.register_forward_hook(lambda m, given, result: seen.update({m: (given[0], result)}))

@@ -3,9 +3,9 @@
 from html import escape
 from typing import Any
 
+from edge_monitor.config.machine import Machine
 from edge_monitor.evaluation import charts
 from edge_monitor.evaluation.insight import Insight
-from edge_monitor.machine import Machine
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; max-width: 66rem; margin: 2rem auto;

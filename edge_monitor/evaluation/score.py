@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles, Flags, Integers
-from edge_monitor.errors import UserError
+from edge_monitor.base.arrays import Doubles, Flags, Integers
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.machine import UNKNOWN, Machine
 from edge_monitor.inference.classifier import Classifier
-from edge_monitor.inference.model import Judgement, Model
-from edge_monitor.machine import UNKNOWN, Machine
-from edge_monitor.messages import Verdict
+from edge_monitor.inference.judgement import Judgement
+from edge_monitor.inference.model import Model
+from edge_monitor.protocol.messages import Verdict
 from edge_monitor.training.examples import Examples
 from edge_monitor.windows.aligner import Window
 from edge_monitor.windows.ring import Stream

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from edge_monitor.arrays import Flags
-from edge_monitor.bundle import Bundle, write_bundle
-from edge_monitor.errors import UserError
+from edge_monitor.base.arrays import Flags
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.bundle import Bundle, write_bundle
+from edge_monitor.config.machine import Machine
 from edge_monitor.evaluation.ablation import ablate
 from edge_monitor.evaluation.baseline import predict_baseline
 from edge_monitor.evaluation.folds import Fold
@@ -18,7 +19,6 @@ from edge_monitor.evaluation.insight import Insight, look_inside
 from edge_monitor.evaluation.report import html_report
 from edge_monitor.evaluation.score import Outcome, score, summarize
 from edge_monitor.inference.classifier import Classifier
-from edge_monitor.machine import Machine
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import Examples, cut_examples, measure_inputs
 from edge_monitor.training.fit import Trainer

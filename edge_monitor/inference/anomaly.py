@@ -1,10 +1,11 @@
 """A model of healthy data alone: how far a window lies from it, and which sensors make it so."""
 
-from edge_monitor.inference.evidence import MOST_SENSORS
-from edge_monitor.inference.model import Judgement, TrainedModel
+from edge_monitor.config.machine import UNKNOWN
+from edge_monitor.inference.evidence import MAX_SENSORS
+from edge_monitor.inference.judgement import Judgement
+from edge_monitor.inference.model import TrainedModel
 from edge_monitor.inference.screening import Screened
-from edge_monitor.machine import UNKNOWN
-from edge_monitor.messages import Evidence, Verdict
+from edge_monitor.protocol.messages import Evidence, Verdict
 
 STEEPNESS = 8  # of the confidence, which is 0.5 at the threshold and 0.96 at 1.5 times it
 
@@ -30,7 +31,7 @@ class AnomalyModel(TrainedModel):
     def _deviating(self, window: Screened) -> Evidence:
         """Leave out the sensor that explains the most, until the rest are usual."""
         left_out, named = window.left_out, list[str]()
-        while len(named) < MOST_SENSORS and len(left_out) < len(self.sensors):
+        while len(named) < MAX_SENSORS and len(left_out) < len(self.sensors):
             others = [i for i in range(len(self.sensors)) if i not in left_out]
             choices = [left_out | {i} for i in others]
             novelties = self.screen.novelties(window, choices)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from edge_monitor.arrays import Doubles
+from edge_monitor.base.arrays import Doubles
 
 
 class Calibration(NamedTuple):

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from edge_monitor.arrays import Doubles, Integers
-from edge_monitor.bundle import Bundle
+from edge_monitor.base.arrays import Doubles, Integers
+from edge_monitor.config.bundle import Bundle
+from edge_monitor.config.machine import UNKNOWN
 from edge_monitor.inference.evidence import find_evidence
-from edge_monitor.inference.model import Judgement, TrainedModel
+from edge_monitor.inference.judgement import Judgement
+from edge_monitor.inference.model import TrainedModel
 from edge_monitor.inference.screening import Screened
 from edge_monitor.inference.torchscript import Network
 from edge_monitor.inference.verdicts import weigh
-from edge_monitor.machine import UNKNOWN
 from edge_monitor.windows.normalizer import offsets
 from edge_monitor.windows.ring import Stream
 
@@ -22,7 +23,7 @@ class Classifier(TrainedModel):
         super().__init__(bundle)
         self._bounds = offsets(self.manifest.inputs)
         self._network = Network(bundle.script, device)
-        self.gpu_fault = self._network.gpu_fault
+        self.gpu_problem = self._network.gpu_problem
 
     @property
     def device(self) -> str:

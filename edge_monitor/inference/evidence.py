@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles, Floats
-from edge_monitor.bundle import Manifest
+from edge_monitor.base.arrays import Doubles, Floats
+from edge_monitor.base.kernel import kernel
+from edge_monitor.config.bundle import Manifest
 from edge_monitor.inference.features import dot
 from edge_monitor.inference.profile import Profile
 from edge_monitor.inference.screening import Screened
-from edge_monitor.kernel import kernel
-from edge_monitor.messages import Evidence
+from edge_monitor.protocol.messages import Evidence
 
 MOMENTS = 60
-MOST_SENSORS = 3
+MAX_SENSORS = 3
 ENOUGH = 0.7  # of the weight in favour
 
 
@@ -28,7 +28,7 @@ def find_evidence(
     used = [sensor for sensor in range(len(favour)) if sensor not in left_out]
     wanted, named = ENOUGH * sum(max(favour[sensor], 0) for sensor in used), []
     moments = np.zeros(MOMENTS)
-    for sensor in sorted(used, key=lambda sensor: -favour[sensor])[:MOST_SENSORS]:
+    for sensor in sorted(used, key=lambda sensor: -favour[sensor])[:MAX_SENSORS]:
         named.append(manifest.inputs[sensor].sensor)
         first = profile.features.levels[sensor] + 1  # of the features of its shape
         _add_moments(moments, profile.features.bases[sensor], contrasts[0, first:], change[first:])

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Arrays, Doubles, Floats, Integers
-from edge_monitor.bundle import Input
-from edge_monitor.kernel import kernel, summing_kernel
+from edge_monitor.base.arrays import Arrays, Doubles, Floats, Integers
+from edge_monitor.base.kernel import kernel, summing_kernel
+from edge_monitor.config.bundle import Input
 from edge_monitor.windows.normalizer import offsets, pool, pool_stream
 
-MOST_POINTS = 600  # a faster stream is averaged down to this many
+MAX_POINTS = 600  # a faster stream is averaged down to this many
 LEVEL_WEIGHT = 50.0  # per standard deviation, against 1 for a change of shape as large as the noise
 
 
@@ -46,7 +46,7 @@ class Features:
 
 
 def level_and_shape(stream: Floats) -> tuple[Floats, Floats]:
-    stream = pool(stream, MOST_POINTS)
+    stream = pool(stream, MAX_POINTS)
     level = stream.sum(1, keepdims=True) / stream.shape[1]
     return level, stream - level
 

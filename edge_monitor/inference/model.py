@@ -3,39 +3,37 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from edge_monitor.bundle import Bundle
-from edge_monitor.fault import Fault
+from edge_monitor.base.problem import DaemonProblem
+from edge_monitor.config.bundle import Bundle
+from edge_monitor.config.settings import Device
 from edge_monitor.inference.calibration import Calibration
+from edge_monitor.inference.judgement import Judgement
 from edge_monitor.inference.profile import Profile
 from edge_monitor.inference.screening import Screen, Screened
-from edge_monitor.messages import Diagnosis, Status, Verdict, format_time, make_id
+from edge_monitor.protocol.messages import Diagnosis, format_time, make_id
 from edge_monitor.windows.aligner import Window
-from edge_monitor.windows.quality import FROZEN, NO_DATA, Problems
+from edge_monitor.windows.quality import FROZEN, NO_DATA, SensorProblems
 from edge_monitor.windows.schedule import Span
 from edge_monitor.windows.template import load_template
 from edge_monitor.windows.warm_up import warm_up
 
 BATCH = 64
 
-# What is the matter with a window as a whole.
-Finding = Literal[
-    "", "idle", "aborted", "no_cycle", "too_few_sensors", "unlike_training", "error", "recording"
-]
 
+def open_model(bundle: Bundle, device: Device = "cpu") -> "Model":
+    from edge_monitor.inference.anomaly import AnomalyModel
+    from edge_monitor.inference.classifier import Classifier
+    from edge_monitor.inference.torchscript import choose_device
 
-class Judgement(NamedTuple):
-    finding: Finding
-    problems: Problems
-    reasons: list[str]
-    verdicts: dict[str, Verdict]
-
-    @property
-    def status(self) -> Status:
-        return "no_verdict" if not self.verdicts else "degraded" if self.reasons else "ok"
+    if bundle.manifest.kind == "untrained":
+        return Model(bundle)
+    if bundle.manifest.kind == "anomaly":
+        return AnomalyModel(bundle)
+    return Classifier(bundle, choose_device(device))
 
 
 class Model:
@@ -47,7 +45,13 @@ class Model:
         small = {key: array for key, array in bundle.learnt.items() if "profile/" not in key}
         self.bundle = Bundle(self.manifest, b"", b"", small)
         self.sensors = [each.sensor for each in self.manifest.inputs]
-        self.gpu_fault = Fault("")
+        self.machine = self.manifest.machine  # with every component that can get a verdict
+        self.gpu_problem = DaemonProblem("")
+
+    @property
+    def problems(self) -> list[str]:
+        """The troubles of its own that it is working around, for the daemon's status."""
+        return [self.gpu_problem.text] if self.gpu_problem.text else []
 
     @property
     def device(self) -> str:
@@ -139,7 +143,7 @@ class TrainedModel(Model, ABC):
             return Judgement("too_few_sensors", window.problems, self.reasons(window.problems), {})
         return None
 
-    def reasons(self, problems: Problems) -> list[str]:
+    def reasons(self, problems: SensorProblems) -> list[str]:
         sensors = defaultdict(list)
         for sensor, problem in sorted(problems.items()):
             sensors[problem.detail].append(self.sensors[sensor])

@@ -10,8 +10,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from edge_monitor.arrays import Arrays, Doubles, Flags, Floats, Integers
-from edge_monitor.bundle import Input
+from edge_monitor.base.arrays import Arrays, Doubles, Flags, Floats, Integers
+from edge_monitor.config.bundle import Input
 from edge_monitor.inference.features import LEVEL_WEIGHT, Features
 
 LeftOut = frozenset[int]  # inputs

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles, Floats
-from edge_monitor.bundle import Bundle
+from edge_monitor.base.arrays import Doubles, Floats
+from edge_monitor.config.bundle import Bundle
 from edge_monitor.inference.calibration import Calibration
 from edge_monitor.inference.profile import LeftOut, Profile
 from edge_monitor.windows.normalizer import normalize, offsets
-from edge_monitor.windows.quality import Limits, Problem, Problems, check_sensors
+from edge_monitor.windows.quality import Limits, SensorProblem, SensorProblems, check_sensors
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.skew import Skews, suspect_skews
 from edge_monitor.windows.template import load_template
@@ -33,7 +33,7 @@ class Screened:
     values: Floats
     described: Doubles
     pull: Doubles
-    problems: Problems
+    problems: SensorProblems
     idle: bool
     novelty: float = math.inf  # above 1, the sensors in use are too few or unlike the training data
 
@@ -103,7 +103,7 @@ class Screen:
                 not problem or (problem.reason == "gap" and sensor not in troubled)
             ):
                 detail = f"{abs(skew) * self._seconds:.1g} s {'late' if skew > 0 else 'early'}"
-                window.problems[sensor] = Problem("skewed", f"{detail}, corrected")
+                window.problems[sensor] = SensorProblem("skewed", f"{detail}, corrected")
         window.streams = _moved(window.streams, skews)
 
     def _try_skews(self, window: Screened, skews: Skews, suspicions: list[Skews]) -> Skews:
@@ -146,12 +146,12 @@ class Screen:
             novelties = self.novelties(window, choices)
             left_out = choices[novelties.argmin()]
             if novelties.min() <= 1:
-                odd = Problem("inconsistent", "at odds with the other sensors")
+                odd = SensorProblem("inconsistent", "at odds with the other sensors")
                 window.problems |= dict.fromkeys(left_out - window.left_out, odd)
                 window.novelty = novelties.min()
                 return
 
-    def _swap(self, window: Screened, sensor: int) -> Problems:
+    def _swap(self, window: Screened, sensor: int) -> SensorProblems:
         streams, inputs = [stream.samples() for stream in window.streams], self._inputs
         for other in range(len(inputs)):
             if other != sensor and len(streams[other]) == len(streams[sensor]):
@@ -159,12 +159,12 @@ class Screen:
                 trial[sensor], trial[other] = streams[other], streams[sensor]
                 if self._novelty([trial], window.left_out - {sensor, other}) <= 1:
                     return {
-                        a: Problem("swapped", f"swapped with {inputs[b].sensor}")
+                        a: SensorProblem("swapped", f"swapped with {inputs[b].sensor}")
                         for a, b in ((sensor, other), (other, sensor))
                     }
         return {}
 
-    def _scale(self, window: Screened, sensor: int) -> Problems:
+    def _scale(self, window: Screened, sensor: int) -> SensorProblems:
         streams, each = [stream.samples() for stream in window.streams], self._inputs[sensor]
         level = self._profile.expected_level(window.described, window.left_out, sensor)
         factor = float(np.nanmean(streams[sensor], dtype=float)) / (
@@ -174,7 +174,7 @@ class Screen:
             streams[sensor] = streams[sensor] / np.float32(factor)
             if self._novelty([streams], window.left_out - {sensor}) <= 1:
                 detail = f"wrong scale, reads {factor:.3g} times what the others imply"
-                return {sensor: Problem("wrong_scale", detail)}
+                return {sensor: SensorProblem("wrong_scale", detail)}
         return {}
 
 

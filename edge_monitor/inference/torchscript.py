@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from edge_monitor.arrays import Floats
-from edge_monitor.errors import UserError
-from edge_monitor.fault import Fault
+from edge_monitor.base.arrays import Floats
+from edge_monitor.base.errors import UserError
+from edge_monitor.base.problem import DaemonProblem
 
 GPU_BATCHES = (1, 4, 16, 64)
 
@@ -46,7 +46,10 @@ class Network:
     """An export, loaded on a device. If that is a GPU and fails, the CPU takes over for good."""
 
     def __init__(self, script: bytes, device: torch.device) -> None:
-        self.device, self.gpu_fault = device, Fault("the GPU failed, so the CPU has taken over")
+        self.device, self.gpu_problem = (
+            device,
+            DaemonProblem("the GPU failed, so the CPU has taken over"),
+        )
         self._script = script
         self._module: Any = None
 
@@ -56,7 +59,7 @@ class Network:
         except RuntimeError as error:
             if self.device.type == "cpu":
                 raise
-            self.gpu_fault.begin(str(error).strip().splitlines()[-1][:200])
+            self.gpu_problem.begin(str(error).strip().splitlines()[-1][:200])
             self.device, self._module = torch.device("cpu"), None
             return self._run(batch)
 

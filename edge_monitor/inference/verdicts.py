@@ -2,14 +2,14 @@
 
 import math
 
-from edge_monitor.arrays import Doubles
-from edge_monitor.bundle import Manifest
+from edge_monitor.base.arrays import Doubles
+from edge_monitor.config.bundle import Manifest
+from edge_monitor.config.machine import UNKNOWN
 from edge_monitor.inference.calibration import Calibration
 from edge_monitor.inference.evidence import find_evidence
 from edge_monitor.inference.profile import Profile
 from edge_monitor.inference.screening import Screened
-from edge_monitor.machine import UNKNOWN
-from edge_monitor.messages import Verdict
+from edge_monitor.protocol.messages import Verdict
 
 # The least confidence at which a state is given.
 SURE_ON_CLEAN_DATA = 0.5

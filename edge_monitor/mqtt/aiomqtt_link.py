@@ -10,23 +10,23 @@ from typing import NoReturn
 import aiomqtt
 import structlog
 
-from edge_monitor.config import Broker
-from edge_monitor.credentials import read_password, tls_context
-from edge_monitor.mqtt.link import Hello, Received, Refused, in_requests
+from edge_monitor.config.credentials import read_password, tls_context
+from edge_monitor.config.settings import Broker
+from edge_monitor.mqtt.link import ClientOptions, Received, Refused, in_requests
 
 log = structlog.get_logger()
 # aiomqtt logs each failure that it also raises, and those are logged where they are caught.
 logging.getLogger("mqtt").setLevel(logging.CRITICAL)
 
 LOGIN_CODES = (134, 135)
-MOST_QUEUED = 100_000  # it cannot be made to stop reading, so beyond this it drops messages
+MAX_QUEUED = 100_000  # it cannot be made to stop reading, so beyond this it drops messages
 
 
 @contextlib.asynccontextmanager
-async def open_aiomqtt(broker: Broker, hello: Hello) -> AsyncIterator["AiomqttLink"]:
+async def open_aiomqtt(broker: Broker, hello: ClientOptions) -> AsyncIterator["AiomqttLink"]:
     # aiomqtt hands over messages more slowly than it reads them, so its queue would grow without
     # end. Owning the queue lets each turn empty it.
-    inbox: asyncio.Queue[aiomqtt.Message] = asyncio.Queue(MOST_QUEUED)
+    inbox: asyncio.Queue[aiomqtt.Message] = asyncio.Queue(MAX_QUEUED)
     # A new client for each connection: a reused one returns before the broker has answered.
     client = aiomqtt.Client(
         *broker.address,
@@ -63,11 +63,11 @@ async def open_aiomqtt(broker: Broker, hello: Hello) -> AsyncIterator["AiomqttLi
 
 
 async def _receive(
-    client: aiomqtt.Client, inbox: asyncio.Queue[aiomqtt.Message], hello: Hello
+    client: aiomqtt.Client, inbox: asyncio.Queue[aiomqtt.Message], hello: ClientOptions
 ) -> NoReturn:
     while True:
         batch = [await anext(client.messages), *(inbox.get_nowait() for _ in range(inbox.qsize()))]
-        if len(batch) >= MOST_QUEUED:
+        if len(batch) >= MAX_QUEUED:
             log.error("messages came faster than they could be taken in, and some were dropped")
         wanted = (m for m in batch if hello.retained or not m.retain)
         await hello.deliver([Received(m.topic.value, m.payload, m.retain) for m in wanted])

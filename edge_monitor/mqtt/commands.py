@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 import msgspec
 
-from edge_monitor import topics
-from edge_monitor.config import Broker
-from edge_monitor.errors import Failure, UserError
-from edge_monitor.messages import Command, Ping, Pong, Reply
+from edge_monitor.base.errors import Failure, UserError
+from edge_monitor.config.settings import Broker
 from edge_monitor.mqtt.connection import visit
-from edge_monitor.mqtt.link import Hello, Incoming
+from edge_monitor.mqtt.link import ClientOptions, Incoming
+from edge_monitor.protocol import topics
+from edge_monitor.protocol.messages import Command, Ping, Pong, Reply
 
 PATIENCE = 5  # seconds
 
@@ -36,7 +36,9 @@ async def send_command(broker: Broker, asset: str, command: Command) -> Reply:
         except TimeoutError:
             raise Failure(f"no daemon answers for {asset} on {broker}; {unanswered}") from None
 
-    async with visit(broker, Hello(f"edge-monitor-cli-{secrets.token_hex(6)}", hear)) as link:
+    async with visit(
+        broker, ClientOptions(f"edge-monitor-cli-{secrets.token_hex(6)}", hear)
+    ) as link:
         if refused := await link.subscribe(list(shapes)):
             raise UserError(f"the broker refused a subscription to {refused[0]}")
         # The broker would keep a command for an absent daemon, to take effect at some later time.

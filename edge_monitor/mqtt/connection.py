@@ -4,16 +4,16 @@ import contextlib
 import ssl
 from collections.abc import AsyncIterator, Sequence
 
-from edge_monitor.config import Broker
-from edge_monitor.errors import Failure, UserError
-from edge_monitor.mqtt.link import Hello, Incoming, Link, Refused
+from edge_monitor.base.errors import Failure, UserError
+from edge_monitor.config.settings import Broker
+from edge_monitor.mqtt.link import ClientOptions, Incoming, Link, Refused
 from edge_monitor.mqtt.mqtt5_link import NotMqtt5, open_mqtt5
 
 _known_for_mqtt5: set[Broker] = set()
 
 
 @contextlib.asynccontextmanager
-async def connect(broker: Broker, hello: Hello, old: bool = False) -> AsyncIterator[Link]:
+async def connect(broker: Broker, hello: ClientOptions, old: bool = False) -> AsyncIterator[Link]:
     """Any failure of the connection comes out as a ConnectionError that says what happened."""
     try:
         if old or not await _speaks_mqtt5(broker, hello.client_id):
@@ -31,7 +31,7 @@ async def connect(broker: Broker, hello: Hello, old: bool = False) -> AsyncItera
 
 
 @contextlib.asynccontextmanager
-async def visit(broker: Broker, hello: Hello) -> AsyncIterator[Link]:
+async def visit(broker: Broker, hello: ClientOptions) -> AsyncIterator[Link]:
     """A link for a command, which gives up at the first failure."""
     try:
         async with connect(broker, hello) as link:
@@ -49,7 +49,9 @@ async def _speaks_mqtt5(broker: Broker, client_id: str) -> bool:
 
     if broker not in _known_for_mqtt5:
         with contextlib.suppress(NotMqtt5):
-            bare = Hello(f"{client_id}-probe", ignore, in_flight=65_535)  # which is then left out
+            bare = ClientOptions(
+                f"{client_id}-probe", ignore, in_flight=65_535
+            )  # which is then left out
             async with open_mqtt5(broker, bare):
                 _known_for_mqtt5.add(broker)
     return broker in _known_for_mqtt5

@@ -13,12 +13,12 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 
 import msgspec
 
-from edge_monitor import topics
-from edge_monitor.config import Broker
-from edge_monitor.errors import Failure, UserError
-from edge_monitor.messages import Diagnosis, Ping, Pong
+from edge_monitor.base.errors import Failure, UserError
+from edge_monitor.config.settings import Broker
 from edge_monitor.mqtt.connection import visit
-from edge_monitor.mqtt.link import Hello, Incoming, Link
+from edge_monitor.mqtt.link import ClientOptions, Incoming, Link
+from edge_monitor.protocol import topics
+from edge_monitor.protocol.messages import Diagnosis, Ping, Pong
 
 # At most two strides are under way. By default, Mosquitto queues 1000 messages per client.
 STRIDE = 150
@@ -50,7 +50,7 @@ class Feeder:
         self.plain = True  # the asset reads the default topics
         self._broker, self._asset, self._speed, self._paced = broker, asset, speed, paced
         self._patience, self._name = patience, secrets.token_hex(6)
-        self.hello = Hello(f"edge-monitor-feeder-{self._name}", self._hear)
+        self.hello = ClientOptions(f"edge-monitor-feeder-{self._name}", self._hear)
         self._sent = self._taken = 0  # messages; taken by the daemon
         self._receipts: deque[tuple[str, asyncio.Future[str]]] = deque()
         self._pong: Pong | None = None

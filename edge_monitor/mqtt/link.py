@@ -29,7 +29,7 @@ class Received(NamedTuple):
     duplicate: bool = False
 
 
-class Hello(NamedTuple):
+class ClientOptions(NamedTuple):
     """How a client presents itself."""
 
     client_id: str

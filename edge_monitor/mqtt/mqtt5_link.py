@@ -11,9 +11,9 @@ from typing import Any, NoReturn, cast
 
 import mqtt5
 
-from edge_monitor.config import Broker
-from edge_monitor.credentials import read_password, tls_context
-from edge_monitor.mqtt.link import SESSION_SECONDS, Hello, Refused, in_requests
+from edge_monitor.config.credentials import read_password, tls_context
+from edge_monitor.config.settings import Broker
+from edge_monitor.mqtt.link import SESSION_SECONDS, ClientOptions, Refused, in_requests
 from edge_monitor.mqtt.pace import Pace
 from edge_monitor.mqtt.packets import PacketReader
 
@@ -30,7 +30,7 @@ class NotMqtt5(ConnectionError):
 
 
 @contextlib.asynccontextmanager
-async def open_mqtt5(broker: Broker, hello: Hello) -> AsyncIterator["Mqtt5Link"]:
+async def open_mqtt5(broker: Broker, hello: ClientOptions) -> AsyncIterator["Mqtt5Link"]:
     async with asyncio.timeout(ANSWER_SECONDS):
         reader, writer = await asyncio.open_connection(
             *broker.address, limit=READ_AHEAD // 2, ssl=tls_context(broker)
@@ -51,7 +51,9 @@ async def open_mqtt5(broker: Broker, hello: Hello) -> AsyncIterator["Mqtt5Link"]
 class Mqtt5Link:
     protocol = "mqtt5"
 
-    def __init__(self, hello: Hello, reader: PacketReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(
+        self, hello: ClientOptions, reader: PacketReader, writer: asyncio.StreamWriter
+    ) -> None:
         self._hello, self._reader, self._writer = hello, reader, writer
         self._numbers = itertools.cycle(range(1, 1 << 16))
         self._asked: dict[int, asyncio.Future[Any]] = {}

@@ -6,21 +6,27 @@ from itertools import islice
 
 import structlog
 
-from edge_monitor import topics
-from edge_monitor.topics import Letter
+from edge_monitor.protocol import topics
+from edge_monitor.protocol.topics import OutboundMessage
 
 log = structlog.get_logger()
 
-MOST_WAITING = 50_000  # beyond this, diagnoses are dropped
+MAX_WAITING = 50_000  # beyond this, diagnoses are dropped
 REMEMBERED = 8  # events of an alert, for a broker that comes back with an older state
 
 
 class Outbox:
-    def __init__(self, unsent: Iterable[Letter], retained: Iterable[Letter]) -> None:
-        self.done: list[Letter] = []  # need keeping no longer; the owner takes them away
+    def __init__(
+        self, unsent: Iterable[OutboundMessage], retained: Iterable[OutboundMessage]
+    ) -> None:
+        self.done: list[OutboundMessage] = []  # need keeping no longer; the owner takes them away
         self._waiting = deque(unsent)
-        self._refused: dict[str, list[Letter]] = {}  # by topic, with those that queue behind
-        self._delivered: dict[str, deque[Letter]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
+        self._refused: dict[
+            str, list[OutboundMessage]
+        ] = {}  # by topic, with those that queue behind
+        self._delivered: dict[str, deque[OutboundMessage]] = defaultdict(
+            lambda: deque(maxlen=REMEMBERED)
+        )
         pending = {letter.topic for letter in self._waiting}
         for letter in retained:
             if letter.topic not in pending:
@@ -33,15 +39,15 @@ class Outbox:
     def refused(self) -> list[str]:
         return list(self._refused)
 
-    def add(self, letter: Letter) -> None:
-        if len(self._waiting) < MOST_WAITING or letter.retained:
+    def add(self, letter: OutboundMessage) -> None:
+        if len(self._waiting) < MAX_WAITING or letter.retained:
             self._waiting.append(letter)
-            if len(self._waiting) == MOST_WAITING:
+            if len(self._waiting) == MAX_WAITING:
                 log.error("the broker takes no messages; dropping diagnoses and keeping alerts")
         else:
             self.done.append(letter)
 
-    def next(self, most: int) -> list[Letter]:
+    def next(self, most: int) -> list[OutboundMessage]:
         """What to send now. One event per alert, so that none overtakes a refused one."""
         while self._waiting and self._waiting[0].topic in self._refused:
             self._hold(self._waiting.popleft())
@@ -69,8 +75,8 @@ class Outbox:
                 delivered.append(letter)
 
     def try_again(self) -> None:
-        for letters in self._refused.values():
-            self._waiting.extendleft(reversed(letters))
+        for outbound in self._refused.values():
+            self._waiting.extendleft(reversed(outbound))
         self._refused.clear()
 
     def restore(self, held: Mapping[str, bytes], adopted: Iterable[str]) -> None:
@@ -84,14 +90,14 @@ class Outbox:
             self._waiting = deque(each for each in self._waiting if each.topic not in outdated)
         for topic in outdated:
             self._delivered[topic].clear()
-            self._delivered[topic].append(Letter(0, topic, held[topic]))
+            self._delivered[topic].append(OutboundMessage(0, topic, held[topic]))
         waiting = {(letter.topic, letter.payload) for letter in self._waiting}
-        for topic, letters in self._delivered.items():
+        for topic, outbound in self._delivered.items():
             if (topic, held.get(topic)) in waiting:
                 continue  # it took a newer one, and only its receipt was lost
-            payloads = [letter.payload for letter in letters]
+            payloads = [letter.payload for letter in outbound]
             first = payloads.index(held[topic]) + 1 if held.get(topic) in payloads else -1
-            lost = [each for each in [*letters][first:] if (topic, each.payload) not in waiting]
+            lost = [each for each in [*outbound][first:] if (topic, each.payload) not in waiting]
             self._waiting.extendleft(reversed(lost))
 
     def keep_only(self, assets: Container[str]) -> None:
@@ -99,7 +105,7 @@ class Outbox:
         for topic in [t for t in self._delivered if topics.asset_of(t) not in assets]:
             del self._delivered[topic]
 
-    def _hold(self, letter: Letter) -> None:
+    def _hold(self, letter: OutboundMessage) -> None:
         held = self._refused.setdefault(letter.topic, [])
         if not letter.is_alert:  # of a health message, only the newest matters
             self.done += held

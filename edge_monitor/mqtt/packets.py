@@ -4,10 +4,10 @@ import asyncio
 
 import mqtt5
 
-from edge_monitor.payloads.limits import MOST_BYTES
+from edge_monitor.payloads.limits import MAX_BYTES
 
 READ_BYTES = 1 << 18
-LONGEST_PACKET = MOST_BYTES + (1 << 18)  # leaves room for any topic and properties
+LONGEST_PACKET = MAX_BYTES + (1 << 18)  # leaves room for any topic and properties
 
 
 class PacketReader:

@@ -8,17 +8,17 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 import structlog
 from msgspec import structs
 
-from edge_monitor import topics
-from edge_monitor.config import Broker
-from edge_monitor.messages import DaemonStatus
-from edge_monitor.mqtt.link import Hello, Incoming, Link, in_requests
+from edge_monitor.config.settings import Broker
+from edge_monitor.mqtt.link import ClientOptions, Incoming, Link, in_requests
 from edge_monitor.mqtt.outbox import Outbox
 from edge_monitor.mqtt.reconnect import stay_connected
-from edge_monitor.topics import Letter
+from edge_monitor.protocol import topics
+from edge_monitor.protocol.messages import DaemonStatus
+from edge_monitor.protocol.topics import OutboundMessage
 
 log = structlog.get_logger()
 
-MOST_IN_FLIGHT = 100
+MAX_IN_FLIGHT = 100
 LONGEST_WILL = 65_000  # bytes; MQTT allows no more than 64 KiB
 RETRY_SECONDS = 5
 QUIET_SECONDS = 60  # between reports of refusals
@@ -48,8 +48,8 @@ class Publisher:
         self._more = asyncio.Event()
         self._next_report = 0.0
 
-    def send(self, letters: Iterable[Letter]) -> None:
-        for letter in letters:
+    def send(self, outbound: Iterable[OutboundMessage]) -> None:
+        for letter in outbound:
             self.outbox.add(letter)
             self._more.set()
 
@@ -65,7 +65,7 @@ class Publisher:
         self._more.set()
 
     async def run(self) -> None:
-        hello = Hello(
+        hello = ClientOptions(
             f"edge-monitor-{self._name}-out", self._hear, True, will=(self._topic, self._will)
         )
         await stay_connected("publisher", self._broker, hello, self._session)
@@ -80,7 +80,7 @@ class Publisher:
                 if time.monotonic() >= retry_at:
                     self.outbox.try_again()
                     retry_at = time.monotonic() + RETRY_SECONDS
-                batch = self.outbox.next(min(link.most_in_flight, MOST_IN_FLIGHT))
+                batch = self.outbox.next(min(link.most_in_flight, MAX_IN_FLIGHT))
                 status = self._status
                 if status and status != announced and not (batch and status.status == "stopped"):
                     self._report(
@@ -96,7 +96,7 @@ class Publisher:
         finally:
             self.connected = False
 
-    async def _send(self, link: Link, batch: list[Letter]) -> None:
+    async def _send(self, link: Link, batch: list[OutboundMessage]) -> None:
         began = time.monotonic()
         receipts = [link.publish(each.topic, each.payload, each.retained) for each in batch]
         for letter, refusal in zip(batch, await asyncio.gather(*receipts), strict=True):

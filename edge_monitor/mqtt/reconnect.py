@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from edge_monitor.config import Broker
-from edge_monitor.errors import UserError
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.settings import Broker
 from edge_monitor.mqtt.connection import connect
-from edge_monitor.mqtt.link import Hello, Link, Refused
+from edge_monitor.mqtt.link import ClientOptions, Link, Refused
 
 log = structlog.get_logger()
 
@@ -22,7 +22,7 @@ CLASH = "again, so another daemon probably has the same `name`; give each its ow
 async def stay_connected(
     role: str,
     broker: Broker,
-    hello: Hello,
+    hello: ClientOptions,
     session: Callable[[Link], Awaitable[None]],
     old: bool = False,
 ) -> None:

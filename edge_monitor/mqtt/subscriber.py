@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
 
-from edge_monitor.config import Broker
-from edge_monitor.mqtt.link import Hello, Incoming, Link
+from edge_monitor.config.settings import Broker
+from edge_monitor.mqtt.link import ClientOptions, Incoming, Link
 from edge_monitor.mqtt.reconnect import stay_connected
 
 log = structlog.get_logger()
@@ -28,7 +28,7 @@ class Subscriber:
         self.filters_ever = set(earlier)
         self._broker, self._wanted = broker, list[str]()
         self._wanted_changed = asyncio.Event()
-        self._hello = Hello(f"edge-monitor-{name}-in", deliver, hurried=hurried)
+        self._hello = ClientOptions(f"edge-monitor-{name}-in", deliver, hurried=hurried)
         self._resumes = bool(earlier)
         self._link: Link | None = None
 

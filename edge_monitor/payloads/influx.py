@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from edge_monitor.formats import Mapping
+from edge_monitor.config.formats import Mapping
 from edge_monitor.payloads.limits import PER_SECOND, Malformed, check_time
 from edge_monitor.payloads.rows import Row
 

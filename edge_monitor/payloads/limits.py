@@ -1,9 +1,9 @@
 """What every format must keep to."""
 
-from edge_monitor.machine import MAX_HZ
+from edge_monitor.config.machine import MAX_HZ
 
-MOST_BYTES = 1 << 20
-MOST_SAMPLES = 1 << 16  # of a block
+MAX_BYTES = 1 << 20
+MAX_SAMPLES = 1 << 16  # of a block
 LONGEST_BLOCK = 600  # seconds
 LATEST_TIME = 1e11  # the year 5138; today's time in milliseconds is beyond it
 
@@ -35,8 +35,8 @@ def check_time(stamp: float, unit: str = "s") -> None:
 def check_block(samples: int, hz: float, native_hz: float) -> None:
     if not (least := min(native_hz, 1 / LONGEST_BLOCK)) <= hz <= MAX_HZ:
         raise Malformed(f"hz is {hz:g}; it must be from {least:.2g} to {MAX_HZ:g}")
-    if not 0 < samples <= MOST_SAMPLES or samples > max(1, hz * LONGEST_BLOCK):
+    if not 0 < samples <= MAX_SAMPLES or samples > max(1, hz * LONGEST_BLOCK):
         raise Malformed(
             f"a block of {samples} samples at {hz:g} Hz; "
-            f"send 1 to {MOST_SAMPLES} samples that span at most {LONGEST_BLOCK} s"
+            f"send 1 to {MAX_SAMPLES} samples that span at most {LONGEST_BLOCK} s"
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from edge_monitor.formats import Mapping, Paths
+from edge_monitor.config.formats import Mapping, Paths
 from edge_monitor.payloads.limits import PER_SECOND, Malformed, check_time
 from edge_monitor.payloads.native import as_number
 from edge_monitor.payloads.rows import Row, read_json

@@ -4,8 +4,8 @@ from typing import TypeVar
 
 import msgspec
 
-from edge_monitor.messages import Command, Ping
 from edge_monitor.payloads.limits import Malformed
+from edge_monitor.protocol.messages import Command, Ping
 
 T = TypeVar("T", Command, Ping)
 

@@ -6,7 +6,7 @@ from paho.mqtt.matcher import MQTTMatcher
 
 T = TypeVar("T")
 
-MOST_TOPICS = 200_000  # remembered; anyone can invent more
+MAX_TOPICS = 200_000  # remembered; anyone can invent more
 
 
 class Router(dict[str, tuple[T, ...]]):
@@ -28,6 +28,6 @@ class Router(dict[str, tuple[T, ...]]):
     def __missing__(self, topic: str) -> tuple[T, ...]:
         matches = self._matcher.iter_match(topic)  # type: ignore[no-untyped-call]
         found = tuple(dict.fromkeys(target for targets in matches for target in targets))
-        if len(self) < MOST_TOPICS and len(topic) < 300:
+        if len(self) < MAX_TOPICS and len(topic) < 300:
             self[topic] = found
         return found

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec import structs
 
-from edge_monitor.config import Asset
-from edge_monitor.errors import suggest
-from edge_monitor.formats import Format, Mapping, Tag, with_preset
-from edge_monitor.machine import MARK, Machine
+from edge_monitor.base.errors import suggest
+from edge_monitor.config.formats import Format, Mapping, Tag, with_preset
+from edge_monitor.config.machine import MARK, Machine
+from edge_monitor.config.settings import Asset
 from edge_monitor.payloads import native
 from edge_monitor.payloads.cycle_starts import CycleStarts
 from edge_monitor.payloads.influx import LineProtocol
-from edge_monitor.payloads.limits import LATEST_TIME, MOST_BYTES, Malformed, check_block, check_time
+from edge_monitor.payloads.limits import LATEST_TIME, MAX_BYTES, Malformed, check_block, check_time
 from edge_monitor.payloads.mapped import MappedJson
 from edge_monitor.payloads.rows import Decoder, Row
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 LOST = "?"  # messages have gone missing
 MEMORY = "="  # begins the name of something that a restart must recall
 ALIASES, LAST_MARK = f"{MEMORY}aliases", f"{MEMORY}mark"
-MOST_TAGS = 10_000
+MAX_TAGS = 10_000
 BLOCKS = {list, np.ndarray}
 
 # The asset, the sensor or what stands in for one, the time, the rate, and float32 samples.
@@ -96,8 +96,8 @@ class Source:
         self._lost = True
 
     def read(self, topic: str, payload: bytes, arrival: float) -> list[Entry]:
-        if len(payload) > MOST_BYTES:
-            raise Malformed(f"larger than the limit of {MOST_BYTES >> 20} MiB")
+        if len(payload) > MAX_BYTES:
+            raise Malformed(f"larger than the limit of {MAX_BYTES >> 20} MiB")
         if self._rows:
             # The messages of one read arrive together, and must still keep their order.
             self._stamp = max(arrival, min(self._stamp + 3e-5, arrival + 0.1))
@@ -194,7 +194,7 @@ class Source:
         elif tag == topic:  # among the rows of a gateway, the tags of other machines are ordinary
             cause = f"the model has no such sensor; {suggest(tag.rpartition('/')[2][:50], sensors)}"
             self._complain(topic, "unknown sensor", cause)
-        if channel or (len(self.channels) < MOST_TAGS and len(tag) < 1000):
+        if channel or (len(self.channels) < MAX_TAGS and len(tag) < 1000):
             self.channels[tag] = channel
         return channel
 

@@ -12,7 +12,7 @@ from edge_monitor.payloads.limits import Malformed, check_time
 from edge_monitor.payloads.rows import Row
 from edge_monitor.payloads.sparkplug_schema import ARRAYS, BOOLEAN, GOOD, SIGNED_BITS, Payload
 
-MOST_DEFINED = 100_000  # metrics of one node
+MAX_DEFINED = 100_000  # metrics of one node
 
 Defined = dict[tuple[str, int | str], tuple[str, int]]  # name and type, by device and alias or name
 Aliases = dict[tuple[str, str], Defined]  # by group and node
@@ -105,7 +105,7 @@ class Sparkplug:
             name = metric.name
             if not isinstance(name, str):
                 raise Malformed("a metric's name is not UTF-8")
-            if birth and len(defined) < MOST_DEFINED:
+            if birth and len(defined) < MAX_DEFINED:
                 defined[device, name] = (prefix + name, metric.datatype)
                 if metric.HasField("alias"):
                     defined[device, metric.alias] = defined[device, name]

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from edge_monitor.errors import UserError
+from edge_monitor.base.errors import UserError
 
 TABLES = (".csv", ".tsv", ".txt", ".parquet")
-MOST_UNPACKED = 8e9  # bytes
+MAX_UNPACKED = 8e9  # bytes
 
 
 class File(NamedTuple):
@@ -86,5 +86,5 @@ def _member(archive: Path, name: str, read: Callable[[], bytes]) -> File:
 
 
 def _check_size(path: Path, size: int) -> None:
-    if size > MOST_UNPACKED:
-        raise UserError(f"{path} unpacks to over {MOST_UNPACKED / 1e9:g} GB; unpack it yourself")
+    if size > MAX_UNPACKED:
+        raise UserError(f"{path} unpacks to over {MAX_UNPACKED / 1e9:g} GB; unpack it yourself")

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles, Floats, Integers
-from edge_monitor.errors import UserError, suggest
-from edge_monitor.machine import Machine
+from edge_monitor.base.arrays import Doubles, Floats, Integers
+from edge_monitor.base.errors import UserError, suggest
+from edge_monitor.config.machine import Machine
 from edge_monitor.payloads.limits import PER_SECOND
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.recordings.signals import Series, Signals
 
-MOST_SAMPLES = 2e9
+MAX_SAMPLES = 2e9
 
 
 class Cutter:
@@ -47,8 +47,8 @@ class Cutter:
                 [a + seconds * np.arange(n) for a, n in zip(spans[:, 0], counts, strict=True)]
             )
             stretch = np.repeat(np.arange(len(counts)), counts) if window.hop else None
-        if len(starts) * seconds * sum(self._rates.values()) > MOST_SAMPLES:
-            raise UserError(f"{name} spans over {MOST_SAMPLES:.0e} samples; export a shorter time")
+        if len(starts) * seconds * sum(self._rates.values()) > MAX_SAMPLES:
+            raise UserError(f"{name} spans over {MAX_SAMPLES:.0e} samples; export a shorter time")
         streams = {
             s: self._on_grid(each, starts, seconds, self._rates[s]) for s, each in series.items()
         }

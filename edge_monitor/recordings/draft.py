@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_monitor.errors import UserError
-from edge_monitor.machine import DATA, MARK, MAX_HZ, UNKNOWN
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.machine import DATA, MARK, MAX_HZ, UNKNOWN
+from edge_monitor.config.tomlfile import read_toml
 from edge_monitor.recordings.archive import File, open_files
 from edge_monitor.recordings.labels import END, FILE, START, STATE, Labels
 from edge_monitor.recordings.numbers import read_numbers, split_rows
@@ -18,11 +19,10 @@ from edge_monitor.recordings.sheet import UNIT, key_of
 from edge_monitor.recordings.signals import read_signals
 from edge_monitor.recordings.tables import PROSE, sort_out
 from edge_monitor.recordings.uci import ABOUT, LABELS, About
-from edge_monitor.tomlfile import read_toml
 
 HEALTHY = r"0|ok|good|healthy|normal|nominal|optimal|none|no_.*|full_.*|tight|new|base(line)?"
 GUESS = "put the healthy one first: none of the labels says which it is"
-MOST_STATES = 20
+MAX_STATES = 20
 NOT_COMPONENTS = {
     *map(key_of, [*FILE, *START, *END, "time", "date", "note", "notes", "comment", "by"])
 }
@@ -128,7 +128,7 @@ def _component(name: str, cells: list[str]) -> list[str]:
     labels = {as_name(cell).lower(): cell.strip() for cell in cells if as_name(cell)}
     if "" in cells and not any(map(_is_healthy, labels)):
         labels = {"healthy": "healthy"} | labels
-    if not 2 <= len(labels) <= MOST_STATES or name == DATA or UNKNOWN in labels:
+    if not 2 <= len(labels) <= MAX_STATES or name == DATA or UNKNOWN in labels:
         return []
     order = sorted(labels, key=lambda state: not _is_healthy(state))
     note = "the healthy one first" if _is_healthy(order[0]) else GUESS

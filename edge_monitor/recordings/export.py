@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from edge_monitor.arrays import Arrays
-from edge_monitor.errors import UserError
-from edge_monitor.machine import MARK
+from edge_monitor.base.arrays import Arrays
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.machine import MARK
 from edge_monitor.recordings.numbers import as_written
 from edge_monitor.store.recorder import read_windows
 

@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from edge_monitor.arrays import Flags
-from edge_monitor.errors import UserError, suggest
-from edge_monitor.machine import Machine
+from edge_monitor.base.arrays import Flags
+from edge_monitor.base.errors import UserError, suggest
+from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.archive import File
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import UNLABELLED, Recording, state_number

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from edge_monitor.arrays import Floats
-from edge_monitor.errors import UserError
+from edge_monitor.base.arrays import Floats
+from edge_monitor.base.errors import UserError
 
 _json_row = msgspec.json.Decoder(list[float])
 

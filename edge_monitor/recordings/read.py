@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from edge_monitor.errors import UserError
-from edge_monitor.machine import Machine
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.archive import TABLES, File, open_files
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import Recording

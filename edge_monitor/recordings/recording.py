@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edge_monitor.arrays import Arrays, Doubles, Floats, Integers
-from edge_monitor.errors import UserError
-from edge_monitor.machine import Component
+from edge_monitor.base.arrays import Arrays, Doubles, Floats, Integers
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.machine import Component
 
 UNLABELLED = -1
 PAUSE = 20.0  # seconds between stretches that have no times; long enough to be seen as one

@@ -7,11 +7,11 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles
-from edge_monitor.columns import format_columns
-from edge_monitor.config import Asset
-from edge_monitor.machine import Machine
-from edge_monitor.messages import Diagnosis
+from edge_monitor.base.arrays import Doubles
+from edge_monitor.base.columns import format_columns
+from edge_monitor.config.machine import Machine
+from edge_monitor.config.settings import Asset
+from edge_monitor.protocol.messages import Diagnosis
 from edge_monitor.recordings.recording import UNLABELLED, Recording
 from edge_monitor.windows.schedule import Sliding
 

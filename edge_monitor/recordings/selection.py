@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edge_monitor.arrays import Arrays
-from edge_monitor.errors import UserError, suggest
-from edge_monitor.machine import Machine
+from edge_monitor.base.arrays import Arrays
+from edge_monitor.base.errors import UserError, suggest
+from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.recording import Recording, as_name
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from edge_monitor.arrays import Doubles, Flags, Integers
-from edge_monitor.errors import UserError
+from edge_monitor.base.arrays import Doubles, Flags, Integers
+from edge_monitor.base.errors import UserError
 
 # What spreadsheets and historians write for no value.
 NO_VALUE = [

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from edge_monitor.arrays import Integers
-from edge_monitor.errors import UserError
+from edge_monitor.base.arrays import Integers
+from edge_monitor.base.errors import UserError
 from edge_monitor.recordings.archive import File
 from edge_monitor.recordings.sheet import INDEX, UNIT, Sheet, key_of
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from edge_monitor.arrays import Doubles, Floats, Integers
-from edge_monitor.errors import UserError
-from edge_monitor.machine import MARK, Machine
+from edge_monitor.base.arrays import Doubles, Floats, Integers
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.machine import MARK, Machine
 from edge_monitor.recordings.archive import File
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.sheet import INDEX, Sheet, first_match, key_of

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge_monitor.errors import UserError
-from edge_monitor.machine import Machine
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.archive import TABLES, File
 from edge_monitor.recordings.cutting import Cutter
 from edge_monitor.recordings.labels import Labels

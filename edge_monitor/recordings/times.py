@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from edge_monitor.arrays import Doubles, Integers
-from edge_monitor.errors import UserError
+from edge_monitor.base.arrays import Doubles, Integers
+from edge_monitor.base.errors import UserError
 from edge_monitor.payloads.limits import PER_SECOND, likely_unit
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.sheet import Sheet, first_match

@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from edge_monitor.machine import MARK, Machine
+from edge_monitor.config.machine import MARK, Machine
 from edge_monitor.recordings.numbers import as_written
 from edge_monitor.recordings.recording import Recording
 

@@ -7,13 +7,13 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from edge_monitor.arrays import Floats, Integers
-from edge_monitor.errors import UserError
-from edge_monitor.machine import Machine
+from edge_monitor.base.arrays import Floats, Integers
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.machine import Machine
+from edge_monitor.config.tomlfile import PositiveSeconds, Table, read_toml
 from edge_monitor.recordings.archive import File
 from edge_monitor.recordings.numbers import format_numbers, read_numbers, split_rows
 from edge_monitor.recordings.recording import Recording, state_number
-from edge_monitor.tomlfile import PositiveSeconds, Table, read_toml
 
 LABELS = "profile.txt"
 ABOUT = "recording.toml"

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from edge_monitor.arrays import Doubles
+from edge_monitor.base.arrays import Doubles
 from edge_monitor.simulation.circuit import (
     BAR,
     LITRE,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles
+from edge_monitor.base.arrays import Doubles
 from edge_monitor.simulation.physics import ATMOSPHERE, Oil, Piston, Tables
 from edge_monitor.simulation.solver import HZ, advance
 

@@ -7,8 +7,8 @@ d(stored)/dt = rates. Oil is counted as its volume at zero pressure, which is it
 import math
 from typing import NamedTuple
 
-from edge_monitor.arrays import Doubles, Integers
-from edge_monitor.kernel import kernel
+from edge_monitor.base.arrays import Doubles, Integers
+from edge_monitor.base.kernel import kernel
 
 ORIFICE, PIPE, RELIEF, PUMP = range(4)
 ATMOSPHERE = 101_325.0

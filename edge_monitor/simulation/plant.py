@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles, Floats
-from edge_monitor.machine import Machine, load_machine
+from edge_monitor.base.arrays import Doubles, Floats
+from edge_monitor.config.machine import Machine, load_machine
 from edge_monitor.simulation.circuit import Circuit, times
 
 

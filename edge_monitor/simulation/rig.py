@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles
+from edge_monitor.base.arrays import Doubles
 from edge_monitor.simulation.circuit import (
     BAR,
     LITRE,

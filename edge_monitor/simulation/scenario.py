@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles
-from edge_monitor.errors import UserError, suggest
+from edge_monitor.base.arrays import Doubles
+from edge_monitor.base.errors import UserError, suggest
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.simulation.plant import Degradation, Plant
 

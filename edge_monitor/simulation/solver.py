@@ -6,8 +6,8 @@ second-order backward difference. It is applied to the stored oil, and so loses 
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles
-from edge_monitor.kernel import kernel
+from edge_monitor.base.arrays import Doubles
+from edge_monitor.base.kernel import kernel
 from edge_monitor.simulation.physics import Tables, balance
 
 HZ = 100  # of settings and results

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from edge_monitor.errors import UserError
+from edge_monitor.base.errors import UserError
 
 
 @contextlib.contextmanager

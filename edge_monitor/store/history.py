@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from edge_monitor.errors import Failure, UserError
-from edge_monitor.messages import Alert
+from edge_monitor.base.errors import Failure, UserError
+from edge_monitor.protocol.messages import Alert
 
 STATE_FILE = "state.sqlite"
 

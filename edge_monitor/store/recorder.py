@@ -13,8 +13,8 @@ from pathlib import Path
 
 import msgspec
 
-from edge_monitor.errors import UserError
-from edge_monitor.fault import Fault
+from edge_monitor.base.errors import UserError
+from edge_monitor.base.problem import DaemonProblem
 
 FOLDER = "recordings"
 WINDOW, ALERT = ".window-1", ".alert-1"
@@ -35,7 +35,7 @@ class Recorded(msgspec.Struct, frozen=True):
 
 
 @dataclass
-class Tape:
+class RecentWindows:
     """One asset's latest windows. Of sliding ones, only enough to leave no gap."""
 
     recent: deque[Recorded] = field(default_factory=lambda: deque(maxlen=BEFORE))
@@ -48,8 +48,8 @@ class Recorder:
 
     def __init__(self, state_dir: Path, most_bytes: int) -> None:
         self._folder, self._most_bytes = state_dir / FOLDER, most_bytes
-        self.unwritable = Fault(f"cannot write to {self._folder}")
-        self._tapes: dict[str, Tape] = {}
+        self.unwritable = DaemonProblem(f"cannot write to {self._folder}")
+        self._tapes: dict[str, RecentWindows] = {}
         # Each file's size, oldest first. Evidence has a queue of its own, so that it lasts longer.
         self._plain, self._evidence = dict[Path, int](), dict[Path, int]()
         self._bytes = {id(self._plain): 0, id(self._evidence): 0}
@@ -66,7 +66,7 @@ class Recorder:
         self, asset: str, window: Recorded, hop: float, everything: bool, suspect: bool
     ) -> None:
         """`suspect` says that an alert may come of it, so the earlier windows stay at hand."""
-        tape = self._tapes.setdefault(asset, Tape())
+        tape = self._tapes.setdefault(asset, RecentWindows())
         tape.latest, last = window, tape.recent[-1] if tape.recent else None
         covered = (
             last.start + last.seconds if last and last.timeline == window.timeline else -math.inf

@@ -10,26 +10,26 @@ from pathlib import Path
 
 import msgspec
 
-from edge_monitor import topics
-from edge_monitor.alerts.agreement import Sighting
-from edge_monitor.config import Config
-from edge_monitor.messages import Alert, Health, Message
+from edge_monitor.alerts.rules import Observation
+from edge_monitor.config.settings import Config
+from edge_monitor.protocol import topics
+from edge_monitor.protocol.messages import Alert, Health, Message
+from edge_monitor.protocol.topics import OutboundMessage
+from edge_monitor.store.database import Database, Rows
 from edge_monitor.store.folder import claim
 from edge_monitor.store.history import STATE_FILE
-from edge_monitor.store.journal import Bookmark
-from edge_monitor.store.ledger import Ledger, Rows
-from edge_monitor.topics import Letter
-from edge_monitor.windows.place import Place
+from edge_monitor.store.sample_log import Bookmark
+from edge_monitor.windows.state import AlignerState
 
 LASTING = ("alert", "unsent", "request", "timeline", "daemon")  # the kinds of row that go to flash
-MOST_REQUESTS = 10_000
+MAX_REQUESTS = 10_000
 
 
 class Progress(msgspec.Struct, frozen=True):
     """How far one asset has been dealt with."""
 
     bookmark: Bookmark
-    sightings: dict[str, list[Sighting]]
+    sightings: dict[str, list[Observation]]
     health: Health | None
 
 
@@ -44,9 +44,9 @@ class Store:
         with contextlib.ExitStack() as stack:
             stack.enter_context(claim(lasting, "state_dir"))
             stack.enter_context(claim(runtime, "runtime_dir"))
-            self._disk = Ledger(lasting / STATE_FILE, _validate, config.share_of_disk("history"))
+            self._disk = Database(lasting / STATE_FILE, _validate, config.share_of_disk("history"))
             stack.callback(self._disk.close)
-            self._run = Ledger(runtime / "progress.sqlite", _validate)
+            self._run = Database(runtime / "progress.sqlite", _validate)
             stack.callback(self._run.close)
             self._opened = stack.pop_all()
         self._disk_due = False
@@ -86,9 +86,9 @@ class Store:
         """The latest event of each."""
         return [_alert(event) for event in self._run.rows["alert"].values()]
 
-    def unsent(self) -> list[Letter]:
+    def unsent(self) -> list[OutboundMessage]:
         rows = sorted((self._run.rows["unsent"] | self._run.rows["waiting"]).items())
-        return [Letter(int(key[:16]), key[17:], payload) for key, payload in rows]
+        return [OutboundMessage(int(key[:16]), key[17:], payload) for key, payload in rows]
 
     def progress(self, asset: str) -> Progress | None:
         row = self._run.rows["progress"].get(asset)
@@ -102,7 +102,7 @@ class Store:
                 bookmarks[asset] = progress.bookmark
             else:  # times may then repeat, so a new timeline keeps the ids apart
                 unused = int(self._run.rows["timeline"].get(asset, -1)) + 1
-                bookmarks[asset] = Bookmark(afresh or 0, Place(unused))
+                bookmarks[asset] = Bookmark(afresh or 0, AlignerState(unused))
         return bookmarks
 
     def advance(self, asset: str, progress: Progress) -> None:
@@ -116,17 +116,17 @@ class Store:
             return False
         self._number += 1
         self._put("request", key, self._number)
-        if len(seen) > MOST_REQUESTS:
+        if len(seen) > MAX_REQUESTS:
             self._put("request", next(iter(seen)), None)
         return True
 
     def adopt(self, alert: Alert) -> None:
         self._put("alert", f"{alert.asset}/{alert.component}", alert)
 
-    def post(self, topic: str, message: Message | bytes) -> Letter:
+    def post(self, topic: str, message: Message | bytes) -> OutboundMessage:
         """Take on the duty to publish it."""
         self._number += 1
-        letter = Letter(
+        letter = OutboundMessage(
             self._number, topic, message if isinstance(message, bytes) else message.encode()
         )
         self._put(*_row_of(letter), msgspec.Raw(letter.payload))
@@ -135,16 +135,18 @@ class Store:
             self._disk.history.append(message)
         return letter
 
-    def strike(self, letters: Iterable[Letter]) -> None:
-        for letter in letters:
+    def mark_sent(self, outbound: Iterable[OutboundMessage]) -> None:
+        for letter in outbound:
             self._put(*_row_of(letter), None)
 
-    def retained(self) -> list[Letter]:
+    def retained(self) -> list[OutboundMessage]:
         """What the broker should be holding."""
         alerts = [(topics.alert(a.asset, a.component), a) for a in self.alerts()]
         known = [(topics.health(a), self.progress(a)) for a in self._run.rows["progress"]]
         healths = [(topic, p.health) for topic, p in known if p and p.health]
-        return [Letter(0, topic, message.encode()) for topic, message in [*alerts, *healths]]
+        return [
+            OutboundMessage(0, topic, message.encode()) for topic, message in [*alerts, *healths]
+        ]
 
     def commit(self) -> None:
         if self._disk_due:
@@ -166,7 +168,7 @@ class Store:
         self._run.put(kind, key, row)
 
 
-def _row_of(letter: Letter) -> tuple[str, str]:
+def _row_of(letter: OutboundMessage) -> tuple[str, str]:
     return "unsent" if letter.is_alert else "waiting", f"{letter.number:016} {letter.topic}"
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles, Floats, Integers
-from edge_monitor.bundle import Input
-from edge_monitor.kernel import kernel
-from edge_monitor.machine import Machine
+from edge_monitor.base.arrays import Doubles, Floats, Integers
+from edge_monitor.base.kernel import kernel
+from edge_monitor.config.bundle import Input
+from edge_monitor.config.machine import Machine
 from edge_monitor.windows.normalizer import offsets
 from edge_monitor.windows.skew import LEAST_SKEW
 

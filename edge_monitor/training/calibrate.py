@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles, Flags, Floats, Integers
-from edge_monitor.bundle import Input
+from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
+from edge_monitor.config.bundle import Input
 from edge_monitor.inference.calibration import Calibration
 from edge_monitor.inference.profile import Profile
 from edge_monitor.training.augment import Augment, most_left_out

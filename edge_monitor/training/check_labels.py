@@ -1,8 +1,8 @@
 """Mistakes in the labels that would give a blind model, or one whose alerts never clear."""
 
-from edge_monitor.errors import UserError
-from edge_monitor.machine import Machine
-from edge_monitor.messages import format_time
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.machine import Machine
+from edge_monitor.protocol.messages import format_time
 from edge_monitor.recordings.recording import UNLABELLED, Recording
 
 

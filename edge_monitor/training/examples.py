@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_monitor.arrays import Flags, Floats, Integers
-from edge_monitor.bundle import Input
-from edge_monitor.errors import UserError
-from edge_monitor.machine import Machine
+from edge_monitor.base.arrays import Flags, Floats, Integers
+from edge_monitor.base.errors import UserError
+from edge_monitor.config.bundle import Input
+from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.recording import UNLABELLED, Recording, number_runs
 from edge_monitor.windows.normalizer import normalize
 
 STRIDES = 10  # sliding windows per hop, for training to draw from
-MOST_BRIDGED = 0.005  # of a window's points
+MAX_BRIDGED = 0.005  # of a window's points
 
 
 @dataclass(frozen=True)
@@ -104,5 +104,5 @@ def trustworthy(examples: Examples, inputs: list[Input]) -> Examples:
         return examples
     keep = []
     for chosen in examples.batches():
-        keep.append(normalize(inputs, examples.windows(inputs, chosen)).lost.mean(1) < MOST_BRIDGED)
+        keep.append(normalize(inputs, examples.windows(inputs, chosen)).lost.mean(1) < MAX_BRIDGED)
     return examples.take(np.flatnonzero(np.concatenate(keep)))

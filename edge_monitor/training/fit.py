@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import lr_scheduler
 
-from edge_monitor.arrays import Floats
-from edge_monitor.bundle import Input
-from edge_monitor.machine import Machine
-from edge_monitor.networks.shape import Shape
+from edge_monitor.base.arrays import Floats
+from edge_monitor.config.bundle import Input
+from edge_monitor.config.machine import Machine
 from edge_monitor.training.augment import Augment
 from edge_monitor.training.examples import Examples
+from edge_monitor.training.networks.shape import Shape
 from edge_monitor.training.recipes import Recipe
 from edge_monitor.windows.normalizer import normalize
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from msgspec import structs
 
-from edge_monitor.bundle import ANOMALY, Bundle
-from edge_monitor.machine import Component, Machine, State
+from edge_monitor.config.bundle import ANOMALY, Bundle
+from edge_monitor.config.machine import Component, Machine, State
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import cut_examples
 from edge_monitor.training.train import Plan, train

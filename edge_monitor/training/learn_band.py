@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from edge_monitor.arrays import Arrays, Floats, Integers
-from edge_monitor.bundle import BAND_POINTS, Input
+from edge_monitor.base.arrays import Arrays, Floats, Integers
+from edge_monitor.config.bundle import BAND_POINTS, Input
 from edge_monitor.windows.normalizer import offsets, pool
 
 ENOUGH = 100  # windows

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from edge_monitor.arrays import Flags, Floats
-from edge_monitor.bundle import Input
+from edge_monitor.base.arrays import Flags, Floats
+from edge_monitor.config.bundle import Input
 from edge_monitor.windows.normalizer import CLIP, Normalized, offsets, pool
 from edge_monitor.windows.quality import Limits, measure
 

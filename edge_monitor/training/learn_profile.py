@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from edge_monitor.arrays import Arrays, Floats, Integers
-from edge_monitor.bundle import Input
+from edge_monitor.base.arrays import Arrays, Floats, Integers
+from edge_monitor.config.bundle import Input
 from edge_monitor.inference.features import LEVEL_WEIGHT, Features, Summary, level_and_shape
 from edge_monitor.windows.normalizer import offsets
 
 RIDGE = 0.1  # in units of the noise's variance
-MOST_LANDMARKS = 2500
+MAX_LANDMARKS = 2500
 
 
 def learn_profile(
@@ -27,7 +27,7 @@ def learn_profile(
     described -= mean
     covariance = described.T @ described / len(described) + RIDGE * np.eye(len(mean))
     members = np.concatenate([np.eye(n)[np.tile(labels[:, c], 2)] for c, n in enumerate(states)], 1)
-    landmarks = described[: len(values) : len(values) // MOST_LANDMARKS + 1, features.levels]
+    landmarks = described[: len(values) : len(values) // MAX_LANDMARKS + 1, features.levels]
     return arrays | {
         "mean": mean,
         "root": np.linalg.cholesky(covariance).astype(np.float32),

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edge_monitor.arrays import Doubles, Floats, Integers
-from edge_monitor.bundle import Input
+from edge_monitor.base.arrays import Doubles, Floats, Integers
+from edge_monitor.config.bundle import Input
 from edge_monitor.windows.normalizer import offsets, pool
 from edge_monitor.windows.template import (
     EDGE_POINTS,
@@ -17,9 +17,9 @@ from edge_monitor.windows.template import (
     running_sums,
 )
 
-MOST_SENSORS = 7
-MOST_MODES = 4
-MOST_EDGES = 200
+MAX_SENSORS = 7
+MAX_MODES = 4
+MAX_EDGES = 200
 PATTERN = 0.9  # a sensor's correlation with its typical outline, in most cycles
 TRIALS = 300  # cycles on which the template is tried
 
@@ -50,7 +50,7 @@ def learn_template(inputs: list[Input], values: Floats, labels: Integers) -> Tem
     if not sensors:
         return None
     sensors.sort(key=lambda i: (-inputs[i].points, errors[i], -likeness[i]))
-    del sensors[MOST_SENSORS:]
+    del sensors[MAX_SENSORS:]
 
     shapes = np.array([[outlines[i][member].mean(0) for member in members] for i in sensors])
     worst = max(_mismatch([streams[i][row] for i in sensors], shapes, [0])[0] for row in tried)
@@ -68,9 +68,9 @@ def learn_template(inputs: list[Input], values: Floats, labels: Integers) -> Tem
         np.array(limit),
         np.array([inputs[i].points for i in sensors]),
         np.array(
-            [np.pad(edges[i], (0, MOST_EDGES - len(edges[i])), constant_values=-1) for i in sensors]
+            [np.pad(edges[i], (0, MAX_EDGES - len(edges[i])), constant_values=-1) for i in sensors]
         ),
-        np.array([np.pad(slopes[i], ((0, 0), (0, MOST_EDGES - len(edges[i])))) for i in sensors]),
+        np.array([np.pad(slopes[i], ((0, 0), (0, MAX_EDGES - len(edges[i])))) for i in sensors]),
     )
 
 
@@ -88,7 +88,7 @@ def _modes(outlines: Doubles) -> Integers:
     """Number each cycle by its mode. The cycle least like any mode so far founds the next."""
     centres = [_unit(np.median(outlines, 0))]
     while (
-        len(centres) < MOST_MODES
+        len(centres) < MAX_MODES
         and (match := (outlines @ np.transpose(centres)).max(1)).min() < 0.95
     ):
         centres.append(outlines[match.argmin()])
@@ -108,7 +108,7 @@ def _steady_edges(slope: Floats, typical: Doubles, labels: Integers) -> Integers
         height = _spread(np.abs(by_state).max(0), reach)
         moved |= np.ptp(by_state, axis=0) > np.maximum(change * height, 0.03 * size.max())
     nearness = np.where(_spread(moved * 1.0, reach if reach > 1 else 0), 0, _spread(size, reach))
-    chosen = np.argsort(-nearness)[:MOST_EDGES]
+    chosen = np.argsort(-nearness)[:MAX_EDGES]
     return np.sort(chosen[nearness[chosen] > 0.1 * nearness.max()])
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_monitor.arrays import Integers
+from edge_monitor.base.arrays import Integers
 
 
 def has_enough_runs(runs: Integers, folds: int) -> bool:

@@ -12,14 +12,11 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from edge_monitor.arrays import Arrays
-from edge_monitor.bundle import ANOMALY, Bundle, Manifest
-from edge_monitor.errors import UserError, suggest
+from edge_monitor.base.arrays import Arrays
+from edge_monitor.base.errors import UserError, suggest
+from edge_monitor.config.bundle import ANOMALY, Bundle, Manifest
+from edge_monitor.config.machine import Machine
 from edge_monitor.inference.torchscript import export
-from edge_monitor.machine import Machine
-from edge_monitor.networks import ARCHITECTURES
-from edge_monitor.networks.shape import Shape
-from edge_monitor.networks.side_by_side import SideBySide
 from edge_monitor.training.augment import Augment
 from edge_monitor.training.calibrate import FOLDS, calibrate
 from edge_monitor.training.examples import Examples, measure_inputs, trustworthy
@@ -28,11 +25,14 @@ from edge_monitor.training.learn_band import learn_band
 from edge_monitor.training.learn_limits import learn_limits
 from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.learn_template import learn_template
+from edge_monitor.training.networks import ARCHITECTURES
+from edge_monitor.training.networks.shape import Shape
+from edge_monitor.training.networks.side_by_side import SideBySide
 from edge_monitor.training.recipes import RECIPES, Recipe, paper_recipe
 from edge_monitor.training.splits import run_folds
 from edge_monitor.windows.normalizer import CLIP, normalize
 
-MOST_WINDOWS = 6000  # that the statistics are learnt from
+MAX_WINDOWS = 6000  # that the statistics are learnt from
 LEAST_WINDOWS = 8
 
 
@@ -166,7 +166,7 @@ def _learn(trainer: Trainer, plan: Plan, examples: Examples) -> Arrays:
             trainer.logits, trainer.fit(ARCHITECTURES[plan.architecture], rest, recipe)[0]
         )
 
-    chosen = np.sort(rng.permutation(len(examples))[:MOST_WINDOWS])
+    chosen = np.sort(rng.permutation(len(examples))[:MAX_WINDOWS])
     data, labels = normalize(inputs, examples.windows(inputs, chosen)), examples.labels[chosen]
     augment = Augment(machine, inputs, rng)
     shifted = augment.shift(data.values, 1.0)

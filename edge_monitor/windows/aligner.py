@@ -11,12 +11,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from edge_monitor.bundle import Bundle
-from edge_monitor.config import Asset
+from edge_monitor.config.bundle import Bundle
+from edge_monitor.config.settings import Asset
 from edge_monitor.windows.lock import CycleLock
-from edge_monitor.windows.place import NEVER, Place
 from edge_monitor.windows.ring import Ring, Stream
 from edge_monitor.windows.schedule import Span, make_schedule
+from edge_monitor.windows.state import NEVER, AlignerState
 from edge_monitor.windows.template import load_template
 from edge_monitor.windows.timeline import REACH, REMEMBERED, Jump, Timeline
 
@@ -28,6 +28,8 @@ class Window(NamedTuple):
     span: Span
     timeline: int  # rises with each jump backwards, after which the same times can come again
     streams: list[Stream]  # one per input of the model; none for an aborted cycle
+    backlog: bool = False  # a gateway forwarded it late, so it says nothing of the machine now
+    two_sources: bool = False  # its samples came from more than one publisher
 
 
 class Aligner:
@@ -87,11 +89,11 @@ class Aligner:
         return self._timelines, self._needed_from() - min(self._hold, 600)
 
     @property
-    def place(self) -> Place:
-        place = Place(self._timelines, max(self.clock, NEVER), self._timeline.origins)
+    def place(self) -> AlignerState:
+        place = AlignerState(self._timelines, max(self.clock, NEVER), self._timeline.origins)
         return self._schedule.noted(self._lock.noted(place) if self._lock else place)
 
-    def restore(self, place: Place) -> None:
+    def restore(self, place: AlignerState) -> None:
         """Carry on from an earlier aligner, whose latest samples have been added again."""
         if place.clock > NEVER and (jump := self._timeline.settle(place.clock)):
             self._follow(jump)

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles, Floats
-from edge_monitor.kernel import checked_kernel
-from edge_monitor.machine import MAX_HZ
+from edge_monitor.base.arrays import Doubles, Floats
+from edge_monitor.base.kernel import checked_kernel
+from edge_monitor.config.machine import MAX_HZ
 
 PROBES = 32  # samples that a window's rate and phase are estimated from
 

@@ -6,10 +6,10 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from edge_monitor.arrays import Doubles
-from edge_monitor.windows.place import NEVER, Place
+from edge_monitor.base.arrays import Doubles
 from edge_monitor.windows.ring import Ring
-from edge_monitor.windows.schedule import MOST_MARKS, Cycles, Sliding
+from edge_monitor.windows.schedule import MAX_MARKS, Cycles, Sliding
+from edge_monitor.windows.state import NEVER, AlignerState
 from edge_monitor.windows.template import (
     POINTS,
     USED,
@@ -41,7 +41,7 @@ class CycleLock:
         # An older mark is for a cycle that has been found, or for samples that are gone.
         if t >= self.searched - NEAR * self._point and t not in self._hints:
             bisect.insort(self._hints, t)
-            del self._hints[MOST_MARKS:]
+            del self._hints[MAX_MARKS:]
 
     def resume(self, t: float) -> None:
         """Samples begin, or begin again, at `t`."""
@@ -75,10 +75,10 @@ class CycleLock:
         self.search(data_end + EVERY * self._point)
         self._release(data_end)
 
-    def noted(self, place: Place) -> Place:
+    def noted(self, place: AlignerState) -> AlignerState:
         return replace(place, searched=self.searched, hints=self._hints.copy())
 
-    def restore(self, place: Place) -> None:
+    def restore(self, place: AlignerState) -> None:
         self._hints = place.hints.copy()
         # The place may be that of a model without a lock.
         self._advance(place.searched if place.searched > NEVER else place.done - self._point)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import astuple
 
-from edge_monitor.arrays import Flags, Floats, Integers
-from edge_monitor.bundle import Input
-from edge_monitor.kernel import kernel
+from edge_monitor.base.arrays import Flags, Floats, Integers
+from edge_monitor.base.kernel import kernel
+from edge_monitor.config.bundle import Input
 
 # In standard deviations. Keeps an absurd reading from overflowing inside the network.
 CLIP = 100.0

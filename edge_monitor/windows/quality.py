@@ -6,15 +6,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles, Flags, Floats, Integers
-from edge_monitor.bundle import Input
-from edge_monitor.kernel import kernel, summing_kernel
-from edge_monitor.messages import Condition
+from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
+from edge_monitor.base.kernel import kernel, summing_kernel
+from edge_monitor.config.bundle import Input
+from edge_monitor.protocol.messages import Condition
 from edge_monitor.windows.normalizer import CLIP, Normalized, offsets
 from edge_monitor.windows.ring import Stream
 
 # Shares of one sensor's window: 6 s and 2 s of a 60 s cycle. One point may always be bridged.
-MOST_MISSING = 0.1
+MAX_MISSING = 0.1
 LONGEST_GAP = 1 / 30
 
 Reason = Literal[
@@ -23,7 +23,7 @@ Reason = Literal[
 ]  # fmt: skip
 
 
-class Problem(NamedTuple):
+class SensorProblem(NamedTuple):
     reason: Reason
     detail: str
 
@@ -39,10 +39,10 @@ class Problem(NamedTuple):
         return "maintenance_required" if self.mended else "out_of_specification"
 
 
-NO_DATA = Problem("missing", "no data")
-FROZEN = Problem("stuck", "stuck at one value")
+NO_DATA = SensorProblem("missing", "no data")
+FROZEN = SensorProblem("stuck", "stuck at one value")
 OVERLAPPING = "wrong rate, its blocks overlap; give their `hz`, or finer timestamps"
-Problems = dict[int, Problem]  # by input
+SensorProblems = dict[int, SensorProblem]  # by input
 
 
 class Limits(NamedTuple):
@@ -80,33 +80,35 @@ def check_sensors(
     limits: Limits,
     data: Normalized,
     windows: Sequence[Sequence[Stream]],
-) -> tuple[list[Problems], Flags]:
+) -> tuple[list[SensorProblems], Flags]:
     """Each window's problems, and whether the machine was at rest."""
     seen = measure(inputs, data, limits.rest, limits.delicate)
     beyond = (seen.low < limits.low) | (seen.high > limits.high)
     stuck = (seen.flat > limits.flat) | (seen.flat_at_rest > limits.flat_at_rest)
     overlapping = np.array([[stream.overlapping for stream in streams] for streams in windows])
-    problems: list[Problems] = [{} for _ in windows]
+    problems: list[SensorProblems] = [{} for _ in windows]
     for at in zip(*np.nonzero(beyond | stuck | overlapping | (seen.missing > 0)), strict=True):
         row, i = at
         each, lacking = inputs[i], seen.missing[at]
         amount = f"{lacking / each.points * seconds:.3g} s of {seconds:g} s missing"
-        share = max(lacking / MOST_MISSING, seen.longest_gap[at] / LONGEST_GAP) / each.points
+        share = max(lacking / MAX_MISSING, seen.longest_gap[at] / LONGEST_GAP) / each.points
         if overlapping[at]:
-            problem = Problem("wrong_rate", OVERLAPPING)
+            problem = SensorProblem("wrong_rate", OVERLAPPING)
         elif lacking == each.points or (lacking > 1 and share > 1):
             problem = _lack(windows[row][i].samples(), seconds, amount)
         elif beyond[at]:
             samples = windows[row][i].samples()
             extreme = np.nanmax(samples) if seen.high[at] > limits.high[i] else np.nanmin(samples)
-            problem = Problem("out_of_range", f"out of range, reads {extreme:.4g}")
+            problem = SensorProblem("out_of_range", f"out of range, reads {extreme:.4g}")
         elif stuck[at] and not _only_clipped(seen.low[at], seen.high[at], windows[row][i]):
             partly = seen.low[at] < seen.high[at]
-            problem = Problem("stuck", "stuck for part of the window") if partly else FROZEN
+            problem = SensorProblem("stuck", "stuck for part of the window") if partly else FROZEN
         elif seen.delicate_missing[at]:
-            problem = Problem("missing", f"{amount}, where the signal changes too fast to bridge")
+            problem = SensorProblem(
+                "missing", f"{amount}, where the signal changes too fast to bridge"
+            )
         elif lacking:
-            problem = Problem("gap", f"{amount}, bridged")
+            problem = SensorProblem("gap", f"{amount}, bridged")
         else:
             continue
         problems[row][int(i)] = problem
@@ -143,13 +145,15 @@ def _only_clipped(low: float, high: float, stream: Stream) -> bool:
     return bool(max(high, -low) >= CLIP and np.nanmin(samples) < np.nanmax(samples))
 
 
-def _lack(samples: Floats, seconds: float, amount: str) -> Problem:
+def _lack(samples: Floats, seconds: float, amount: str) -> SensorProblem:
     present = np.isfinite(samples)
     if not present.any():
         return NO_DATA
     if present.mean() < 0.7 and all(part.any() for part in np.array_split(present, 6)):
-        return Problem("wrong_rate", f"wrong rate, {present.sum() / seconds:.3g} samples a second")
-    return Problem("missing", f"{amount}, too much to bridge")
+        return SensorProblem(
+            "wrong_rate", f"wrong rate, {present.sum() / seconds:.3g} samples a second"
+        )
+    return SensorProblem("missing", f"{amount}, too much to bridge")
 
 
 @kernel

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.arrays import Doubles, Floats
-from edge_monitor.kernel import checked_kernel
+from edge_monitor.base.arrays import Doubles, Floats
+from edge_monitor.base.kernel import checked_kernel
 from edge_monitor.windows.grid import fill_grid, find_grid, hold_on_grid
 
 SAME_INSTANT = 2e-5  # seconds: above the rounding error of epoch times, below 1 / MAX_HZ
-MOST_BYTES = 1 << 24
+MAX_BYTES = 1 << 24
 # A block's time, its rate, and the number of samples in all blocks up to its end.
 HEAD = struct.Struct("3d")
 MISSING = struct.pack("f", math.nan)
@@ -109,7 +109,7 @@ class Ring:
         self.overwritten += changed
 
     def _prune(self) -> None:
-        excess = (len(self._heads) + len(self._values) - MOST_BYTES) / MOST_BYTES
+        excess = (len(self._heads) + len(self._values) - MAX_BYTES) / MAX_BYTES
         blocks, samples = _needless(*self._arrays(), self._keep_from(), excess)
         del self._heads[: blocks * HEAD.size], self._values[: 4 * samples]
         self._prune_at = self._count + len(self._values) // 16 + 64

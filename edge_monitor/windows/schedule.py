@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from edge_monitor.machine import Windowing
-from edge_monitor.windows.place import NEVER, Place
+from edge_monitor.config.machine import Windowing
+from edge_monitor.windows.state import NEVER, AlignerState
 
-MOST_MARKS = 4096  # waiting for their samples
+MAX_MARKS = 4096  # waiting for their samples
 
 
 class Span(NamedTuple):
@@ -38,7 +38,7 @@ class Cycles:
         at = bisect.bisect(self._starts, (t - self._slack, False))
         if at == len(self._starts) or self._starts[at][0] > t + self._slack:
             self._starts.insert(at, (t, doubtful))
-            del self._starts[MOST_MARKS:]
+            del self._starts[MAX_MARKS:]
 
     def resume(self, t: float) -> None:
         """Samples begin, or begin again, at `t`."""
@@ -66,11 +66,11 @@ class Cycles:
             return span.end - self._slack < data_end
         return span.start + self._slack < data_end
 
-    def noted(self, place: Place) -> Place:
+    def noted(self, place: AlignerState) -> AlignerState:
         starts = self._starts.copy()
         return replace(place, done=self._covered, last_start=self._last_start, starts=starts)
 
-    def restore(self, place: Place) -> None:
+    def restore(self, place: AlignerState) -> None:
         self._covered, self._last_start = place.done, place.last_start
         self._starts = place.starts.copy()
 
@@ -98,10 +98,10 @@ class Sliding:
     def is_owed(self, span: Span, data_end: float) -> bool:
         return span.end < data_end + 0.004
 
-    def noted(self, place: Place) -> Place:
+    def noted(self, place: AlignerState) -> AlignerState:
         return replace(place, done=self.next().start)
 
-    def restore(self, place: Place) -> None:
+    def restore(self, place: AlignerState) -> None:
         self.resume(place.done)
 
 

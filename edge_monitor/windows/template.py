@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_monitor.arrays import Doubles, Floats, Integers
-from edge_monitor.bundle import Bundle
-from edge_monitor.kernel import kernel, summing_kernel
+from edge_monitor.base.arrays import Doubles, Floats, Integers
+from edge_monitor.base.kernel import kernel, summing_kernel
+from edge_monitor.config.bundle import Bundle
 
 POINTS = 60  # of an outline, per cycle
 USED = 51  # of them, so that the start is known before the cycle's last sample comes

@@ -13,7 +13,7 @@ import numpy as np
 
 REACH = 10.0  # seconds that a sensor may skip without the others' agreement
 REMEMBERED = 1 << 15  # messages known again when redelivered: more than can be in flight
-MOST_HELD = 1 << 16  # messages, each counted once more for every 64 samples
+MAX_HELD = 1 << 16  # messages, each counted once more for every 64 samples
 
 
 class Held(NamedTuple):
@@ -116,7 +116,7 @@ class Timeline:
         message = Held(sensor, t, hz, block, self.clock, repeat)
         self._held.append(message)
         self._held_weight += message.weight
-        while self._held_weight > MOST_HELD:
+        while self._held_weight > MAX_HELD:
             self._give_up_oldest()
         if repeat and not self._starts_over(t):
             return None

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from edge_monitor.bundle import Bundle
-from edge_monitor.config import Asset
+from edge_monitor.config.bundle import Bundle
+from edge_monitor.config.settings import Asset
 from edge_monitor.windows.aligner import Aligner, Window
 from edge_monitor.windows.template import best_start
 

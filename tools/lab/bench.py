@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from edge_monitor import topics
-from edge_monitor.alerts.life import Now
-from edge_monitor.config import Asset, Config
+from edge_monitor.alerts.lifecycle import Now
+from edge_monitor.config.settings import Asset, Config
 from edge_monitor.daemon.diagnostician import Diagnostician
 from edge_monitor.daemon.intake import Intake
 from edge_monitor.daemon.work import Work
 from edge_monitor.inference.model import Model
 from edge_monitor.mqtt.link import Received
-from edge_monitor.store.journal import Journal
+from edge_monitor.protocol import topics
+from edge_monitor.protocol.topics import OutboundMessage
 from edge_monitor.store.recorder import Recorder
+from edge_monitor.store.sample_log import SampleLog
 from edge_monitor.store.state import Store
-from edge_monitor.topics import Letter
 
 ASSET = "a"
 
@@ -25,11 +25,11 @@ class Bench:
     def __init__(self, folder: Path, model: Model, settings: Asset) -> None:
         config = Config({ASSET: settings}, state_dir=str(folder), runtime_dir=str(folder / "run"))
         self.store, self.now = Store(config), Now(0, 0)
-        self.journal = Journal(folder / "run", config.share_of_disk("journal"))
+        self.journal = SampleLog(folder / "run", config.share_of_disk("journal"))
         self.intake = Intake(self.journal.append)
         recorder = Recorder(folder, config.share_of_disk("recordings"))
         self._diagnostician = Diagnostician(self.store, recorder)
-        self.published: list[Letter] = self.store.unsent()
+        self.published: list[OutboundMessage] = self.store.unsent()
         self.published += self._diagnostician.watch({ASSET: model}, config.assets, self.now)
         assets, bookmarks = {ASSET: (model.bundle, settings)}, self.store.bookmarks([ASSET])
         self._process(self.intake.watch(assets, bookmarks, self.journal.read()))

@@ -17,7 +17,7 @@ from typing import Any, Self, TypeVar
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
-from edge_monitor.demo.broker import HOST, find_program, free_port, is_listening
+from edge_monitor.simulation.demo.broker import HOST, find_program, free_port, is_listening
 
 T = TypeVar("T")
 
@@ -101,7 +101,7 @@ class Amqtt(Broker):
 
     def __init__(self, folder: Path) -> None:
         self.port = free_port()
-        command = [sys.executable, "-m", "edge_monitor.demo.broker", self.port]
+        command = [sys.executable, "-m", "edge_monitor.simulation.demo.broker", self.port]
         super().__init__(command, folder / "amqtt.log")
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from edge_monitor import topics
-from edge_monitor.config import Broker
+from edge_monitor.config.settings import Broker
 from edge_monitor.mqtt.feeder import feeding
+from edge_monitor.protocol import topics
 from edge_monitor.recordings.traffic import cycle_messages
 from edge_monitor.simulation import PLANTS
 from edge_monitor.simulation.scenario import parse_faults, run_cycles

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
-from edge_monitor.demo.broker import HOST
+from edge_monitor.simulation.demo.broker import HOST
 
 
 class Wire:

@@ -1,0 +1,134 @@
+"""The model bundle: one zip file with a machine description, a network and how it was made."""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+from edge_monitor.base.arrays import Arrays
+from edge_monitor.base.errors import UserError
+from edge_monitor.builtin import locate
+from edge_monitor.config.machine import Component, Machine, load_machine
+from edge_monitor.config.settings import Asset
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+SCRIPT = "network.torchscript"
+WEIGHTS = "weights.safetensors"
+LEARNT = "learnt.npz"
+BAND_POINTS = 300  # at most, in the healthy band of each sensor
+ANOMALY = "anomaly"  # in place of an architecture: there is no network
+
+Kind = Literal["classifier", "anomaly", "untrained"]
+
+
+class Input(msgspec.Struct, frozen=True):
+    """One sensor as the network takes it: `points` per window, scaled as in training."""
+
+    sensor: str
+    points: int
+    mean: float
+    std: float
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    machine: Machine
+    architecture: str
+    network_per_component: bool = False
+    inputs: list[Input]  # fastest first, in the order of the network's input
+    simulated: bool
+    # For an anomaly model: the components that recordings are labelled with.
+    labelled: dict[str, Component] | None = None
+    training: dict[str, Any]  # a record for people to read
+    sha256: dict[str, str] = {}
+
+    @property
+    def kind(self) -> Kind:
+        """Format 1 stores no kind, and tells it by the architecture."""
+        if not self.architecture:
+            return "untrained"
+        return "anomaly" if self.architecture == ANOMALY else "classifier"
+
+
+class Bundle(NamedTuple):
+    manifest: Manifest
+    script: bytes
+    weights: bytes
+    learnt: Arrays  # everything besides the network: limits, profile, cycle template, calibration
+
+    @property
+    def name(self) -> str:
+        """The machine's name and a digest that tells one training from another."""
+        if self.manifest.kind == "untrained":
+            return f"{self.manifest.machine.name}@untrained"
+        learnt = b"".join(array.tobytes() for array in self.learnt.values())
+        return f"{self.manifest.machine.name}@{_digest(self.weights + learnt)[:8]}"
+
+    def part(self, name: str) -> Arrays:
+        """The learnt arrays whose keys begin with `name/`, by the rest of their keys."""
+        keys = (key.partition("/") for key in self.learnt)
+        return {rest: self.learnt[f"{name}/{rest}"] for first, _, rest in keys if first == name}
+
+
+def write_bundle(bundle: Bundle, path: Path) -> None:
+    learnt = io.BytesIO()
+    np.savez(learnt, allow_pickle=False, **bundle.learnt)
+    files = {SCRIPT: bundle.script, WEIGHTS: bundle.weights, LEARNT: learnt.getvalue()}
+    digests = {name: _digest(data) for name, data in files.items()}
+    manifest = msgspec.structs.replace(bundle.manifest, sha256=digests)
+    files[MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest))
+    # Renamed into place, so that a daemon never meets half a bundle.
+    draft = path.with_name(f"{path.name}.part")
+    with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    draft.replace(path)
+
+
+def read_bundle(name_or_path: str) -> Bundle:
+    path = locate(name_or_path, ".bundle")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            text = archive.read(MANIFEST)
+            if (version := msgspec.json.decode(text, type=dict)["format"]) != FORMAT:
+                raise UserError(
+                    f"{path} has bundle format {version} and this release reads format {FORMAT}; "
+                    "upgrade Edge Monitor"
+                )
+            manifest = msgspec.json.decode(text, type=Manifest)
+            files = {name: archive.read(name) for name in (SCRIPT, WEIGHTS, LEARNT)}
+    except OSError as error:
+        raise UserError(f"cannot read the bundle {path}: {error.strerror}") from None
+    except (zipfile.BadZipFile, zlib.error, KeyError, msgspec.DecodeError) as error:
+        raise UserError(
+            f"{path} is not a whole model bundle ({error}); `edge-monitor train` writes one"
+        ) from None
+    for name, data in files.items():
+        if _digest(data) != manifest.sha256.get(name):
+            raise UserError(f"{path}: {name} does not match its checksum; copy the bundle again")
+    return Bundle(manifest, files[SCRIPT], files[WEIGHTS], dict(np.load(io.BytesIO(files[LEARNT]))))
+
+
+def bundle_of(settings: Asset) -> Bundle:
+    """For an asset that is only recorded, one that has the machine and nothing learnt."""
+    if not settings.machine:
+        return read_bundle(settings.model)
+    machine = load_machine(settings.machine)
+    # So few points that any rate will do.
+    seconds, sensors = machine.window.seconds, machine.sensors.items()
+    inputs = [Input(name, max(1, round(seconds * min(s.hz, 1))), 0, 1) for name, s in sensors]
+    machine = msgspec.structs.replace(machine, components={})
+    manifest = Manifest(
+        machine=machine, architecture="", inputs=inputs, simulated=False, training={}
+    )
+    return Bundle(manifest, b"", b"", {})
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

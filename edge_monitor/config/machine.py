@@ -1,0 +1,79 @@
+"""The machine description: sensors, window, and components with their states."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from edge_monitor.builtin import locate
+from edge_monitor.config.tomlfile import PositiveSeconds, Table, check_name, read_toml
+from edge_monitor.protocol.messages import Severity
+
+UNKNOWN = "unknown"  # the state of a component that cannot be judged
+MARK = "cycle"  # the topic level that carries cycle marks in place of a sensor's name
+DATA = "data"  # the component that the alert on lost data goes by
+MAX_HZ = 10_000.0
+Rate = Annotated[float, Meta(ge=1e-6, le=MAX_HZ)]
+
+
+class Sensor(Table, frozen=True, omit_defaults=True):
+    hz: Rate
+    unit: str = ""
+    column: str = ""  # its heading or tag in a recording, if that is not its name
+
+
+class Windowing(Table, frozen=True):
+    """Cycles of `seconds` or, given a hop, sliding windows of that length."""
+
+    seconds: PositiveSeconds
+    hop: PositiveSeconds | None = None
+
+    @property
+    def period(self) -> float:
+        """Seconds from one verdict to the next."""
+        return self.hop or self.seconds
+
+
+class State(Table, frozen=True):
+    name: str
+    severity: Severity
+    label: float | None = None  # stands for this state in a recording, besides its name
+    advice: str = ""
+
+
+class Component(Table, frozen=True):
+    states: Annotated[list[State], Meta(min_length=2)]
+
+    def __post_init__(self) -> None:
+        names = [state.name for state in self.states]
+        labels = [state.label for state in self.states if state.label is not None]
+        for name in names:
+            check_name("a state", name)
+        if UNKNOWN in names:
+            raise ValueError(f"the state name {UNKNOWN!r} is reserved; choose another")
+        if len(set(names)) < len(names) or len(set(labels)) < len(labels):
+            raise ValueError("two states share a name or a label")
+        if [s for s in self.states if s.severity == "ok"] != self.states[:1]:
+            raise ValueError("the first state, and no other, must have the severity 'ok'")
+
+
+class Machine(Table, frozen=True):
+    name: str
+    window: Windowing
+    sensors: Annotated[dict[str, Sensor], Meta(min_length=1)]
+    components: dict[str, Component] = field(default_factory=dict)
+    format: Literal[1] = 1
+
+    def __post_init__(self) -> None:
+        check_name("a machine", self.name)
+        for name in self.sensors:
+            check_name("a sensor", name)
+        for name in self.components:
+            check_name("a component", name)
+        if DATA in self.components:
+            raise ValueError(f"the component name {DATA!r} is reserved; choose another")
+        if MARK in self.sensors:
+            raise ValueError(f"the sensor name {MARK!r} is reserved for marks; choose another")
+
+
+def load_machine(name_or_path: str) -> Machine:
+    return read_toml(locate(name_or_path, ".toml"), Machine)

@@ -1,0 +1,1 @@
+"""The messages that the daemon publishes and takes, and their topics."""

@@ -1,0 +1,1 @@
+"""The state of the fleet, shown on the dashboard and in a terminal."""

@@ -1,0 +1,67 @@
+import tracemalloc
+
+import pytest
+from support.line import Line
+from support.press import cycles
+
+from edge_monitor.mqtt.outbox import MAX_WAITING, Outbox
+from edge_monitor.protocol.topics import OutboundMessage
+
+VALVE, PUMP = (f"edge-monitor/a/alerts/{name}" for name in ("valve", "pump"))
+
+
+def event(topic, seq):
+    return OutboundMessage(seq, topic, b"%d" % seq)
+
+
+def deliver(outbox, refuse=()):
+    sent = []
+    while batch := outbox.next(20):
+        for letter in batch:
+            outbox.answered(letter.topic in refuse)
+            sent += [int(letter.payload)] * (letter.topic not in refuse)
+    return sent
+
+
+def test_no_event_overtakes_a_refused_one_of_the_same_alert():
+    outbox = Outbox([event(VALVE, 1), event(VALVE, 2), event(PUMP, 3)], [])
+    assert deliver(outbox, refuse=[VALVE]) == [3]
+    outbox.add(event(VALVE, 4))
+    assert deliver(outbox) == []
+    outbox.try_again()
+    assert deliver(outbox) == [1, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("held", "again"), [(b"3", [4]), (b"1", [2, 3, 4]), (None, [3, 4]), (b"4", [4])]
+)
+def test_what_the_broker_has_lost_is_sent_again_in_order(held, again):
+    outbox = Outbox([event(VALVE, seq) for seq in (1, 2, 3)], [])
+    deliver(outbox)
+    outbox.add(event(VALVE, 4))
+    outbox.restore({VALVE: held} if held else {}, [])
+    assert deliver(outbox) == again
+
+
+@pytest.mark.field
+def test_a_day_without_a_broker_loses_no_alert_and_takes_no_more_memory(press, tmp_path):
+    line = Line(tmp_path, press / "press.bundle").send(cycles(1, 1, 2, 2)).wait(20)
+    tracemalloc.start()
+    line.wait(86_400 // 10, step=10)
+    grown, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert grown < 100_000
+    assert [state for *_, state in line.alerts] == ["worn", "blown", "lost"]
+
+    # And if only the publisher is shut out, while a window a second keeps coming.
+    outbox = Outbox([], [])
+    for second in range(86_400):
+        outbox.add(event(VALVE if second % 3600 == 0 else "edge-monitor/a/diagnosis", second))
+    assert len(outbox) <= MAX_WAITING + 24
+    assert [n for n in deliver(outbox) if n % 3600 == 0] == [*range(0, 86_400, 3600)]
+
+
+def test_an_unsent_event_does_not_follow_a_later_one_that_the_broker_has():
+    outbox = Outbox([event(VALVE, 3)], [])
+    outbox.restore({VALVE: b"5"}, [VALVE])
+    assert deliver(outbox) == []

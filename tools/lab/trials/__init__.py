@@ -1,0 +1,1 @@
+"""The trials of `faults.py`."""
