@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import structlog
 from hypothesis import settings
-from lab.parts import Missing, Mosquitto
+from lab.parts import PATIENCE, Missing, Mosquitto
 from support.press import DESCRIPTION, make_recording
 
 from edge_monitor.cli import main
@@ -27,6 +27,13 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and item.config.getoption("no_skips") and "GPU" not in report.longrepr[2]:
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(autouse=True)
+def patient_commands(monkeypatch):
+    """On a busy machine, the broker or the daemon may answer later than a command would wait."""
+    monkeypatch.setattr("edge_monitor.mqtt.commands.PATIENCE", PATIENCE)
+    monkeypatch.setattr("edge_monitor.mqtt.feeder.PATIENCE", PATIENCE)
 
 
 @pytest.fixture(scope="session")

@@ -37,9 +37,7 @@ def plant(request, press, tmp_path_factory):
     assets = dict.fromkeys([*(f"idle{i}" for i in range(60)), *ASSETS], press / "press.bundle")
     with kind(folder) as broker, Client(broker.port) as client:
         client.publish("sensors/retained/cycle", json.dumps({"t": START - 10}), retain=True)
-        with Daemon(
-            folder, broker.port, assets, broker=f'subscriber = "{setting}"', each="timeout = 2"
-        ) as daemon:
+        with Daemon(folder, broker.port, assets, broker=f'subscriber = "{setting}"') as daemon:
             client.await_status("online")
             yield SimpleNamespace(broker=broker, client=client, daemon=daemon, expected=expected)
 
@@ -89,6 +87,11 @@ def test_malformed_messages_harm_no_asset(plant):
 @pytest.mark.field
 def test_a_source_that_stops_gets_no_verdict(plant):
     plant.client.send("stops", cycles(1)[:-15])
+    plant.client.settle("stops")
+    # The timeout is shortened only now, so that it cannot run out while the samples are sent.
+    table, config = '[assets."stops"]\n', plant.daemon.config
+    config.write_text(config.read_text().replace(table, f"{table}timeout = 1\n"))
+    plant.daemon.reload()
     (diagnosis,) = plant.client.expect("stops/diagnosis", 1)
     assert (diagnosis["status"], diagnosis["components"]) == ("no_verdict", {})
     assert diagnosis["reasons"] == ["P, F, T: 5 s of 20 s missing, too much to bridge"]
@@ -198,11 +201,11 @@ def test_status_and_alerts_across_a_crash_and_a_stop(broker, press, tmp_path):
 def test_a_fleet_too_large_for_a_last_will_starts_and_is_seen_to_die(broker, press, tmp_path):
     assets = {f"{'long-name-' * 12}{{1..600}}": press / "press.bundle"}
     with Client(broker.port) as client, Daemon(tmp_path, broker.port, assets) as daemon:
-        picture = FleetState()
+        fleet = FleetState()
         for status in ("online", "offline"):
             client.await_status(status)
-            picture.hear("edge-monitor/_daemon/test", json.dumps(client.status).encode(), 0)
+            fleet.hear("edge-monitor/_daemon/test", json.dumps(client.status).encode(), 0)
             daemon.kill()
         assert 400 < len(client.status["models"]) < 600
-    assert picture.daemons["test"].status == "offline"
-    assert [asset.daemon for asset in picture.assets.values()] == ["test"] * 600
+    assert fleet.daemons["test"].status == "offline"
+    assert [asset.daemon for asset in fleet.assets.values()] == ["test"] * 600

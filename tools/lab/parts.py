@@ -21,6 +21,11 @@ from edge_monitor.simulation.demo.broker import HOST, find_program, free_port, i
 
 T = TypeVar("T")
 
+PATIENCE = 120  # seconds for which the lab waits for what must happen
+LONG_TIMEOUTS = {"timeout": 3600, "data_timeout": 3600}
+ADDED_BY_THE_LAB = "# added by the lab"
+RUN_MAIN = "from edge_monitor.cli import main\nraise SystemExit(main())"
+
 
 class Missing(Exception):
     """A program is not installed."""
@@ -32,7 +37,7 @@ def need(program: str) -> str:
     return path
 
 
-def until(condition: Callable[[], T], seconds: float = 40) -> T:
+def until(condition: Callable[[], T], seconds: float = PATIENCE) -> T:
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
@@ -43,15 +48,18 @@ def until(condition: Callable[[], T], seconds: float = 40) -> T:
 
 class Process:
     def __init__(self, command: Sequence[object], log: Path, **options: Any) -> None:
-        self.command, self.log, self.options = [str(part) for part in command], log, options
+        self.command = [str(part) for part in command]
+        self.log = log
+        self.options = options
 
     def start(self) -> None:
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(self.command, stderr=log, **self.options)
+            options: dict[str, Any] = {"stderr": log, **self.options}
+            self.process = subprocess.Popen(self.command, **options)
 
     def stop(self) -> int:
         self.process.terminate()
-        return self.process.wait(20)
+        return self.process.wait(PATIENCE)
 
     def kill(self) -> None:
         self.process.kill()
@@ -91,7 +99,8 @@ class Mosquitto(Broker):
     """With its small default queues and no persistence, unless `settings` say otherwise."""
 
     def __init__(self, folder: Path, settings: str = "allow_anonymous true") -> None:
-        self.port, config = free_port(), folder / "mosquitto.conf"
+        self.port = free_port()
+        config = folder / "mosquitto.conf"
         config.write_text(f"user {getpass.getuser()}\nlistener {self.port} {HOST}\n{settings}\n")
         super().__init__([need("mosquitto"), "-c", config], folder / "mosquitto.log", cwd=folder)
 
@@ -106,7 +115,12 @@ class Amqtt(Broker):
 
 
 class Daemon(Process):
-    """`top`, `broker` and `each` are more lines for those parts of its configuration."""
+    """A real daemon. `top`, `broker` and `each` are more lines for those parts of its settings.
+
+    On a busy machine anything can take long, so an asset that sets no timeouts gets
+    `LONG_TIMEOUTS`. A test that is about a timeout sets it. `prelude` is Python code that the
+    process runs first, to break a part or to shorten a wait.
+    """
 
     def __init__(
         self,
@@ -118,9 +132,11 @@ class Daemon(Process):
         each: str = "",
         env: Mapping[str, str] = {},
         name: str = "test",
+        prelude: str = "",
     ) -> None:
         folder.mkdir(exist_ok=True)
-        self.config, self.state = folder / "monitor.toml", folder / "state"
+        self.config = folder / "monitor.toml"
+        self.state = folder / "state"
         self.http = free_port()
         self.url = f"http://{HOST}:{self.http}"
         self.config.write_text(
@@ -128,13 +144,34 @@ class Daemon(Process):
             f"{self.http}\n[broker]\nport = {port}\n{broker}\n"
             + "".join(f'[assets."{a}"]\nmodel = "{model}"\n{each}\n' for a, model in assets.items())
         )
-        command = [sys.executable, "-m", "edge_monitor", "run", "--config", self.config]
+        program = ["-c", f"{prelude}\n{RUN_MAIN}"] if prelude else ["-m", "edge_monitor"]
+        command = [sys.executable, *program, "run", "--config", self.config]
         super().__init__(command, folder / "daemon.log", env={**os.environ, **env})
 
+    def start(self) -> None:
+        self._lengthen_timeouts()
+        super().start()
+
     def reload(self) -> None:
+        self._lengthen_timeouts()
         before = self.said("reloaded")
         self.process.send_signal(signal.SIGHUP)
         until(lambda: self.said("reloaded") > before)
+
+    def _lengthen_timeouts(self) -> None:
+        """Also in the tables that a test has written itself. Added lines are replaced each time."""
+        text = re.sub(rf"(?m)^.*{ADDED_BY_THE_LAB}\n", "", self.config.read_text())
+        tables = []
+        for table in re.split(r"(?m)^(?=\[)", text):
+            if header := re.match(r'\[assets\.("[^"]*"|[^."\]]*)\]\n', table):
+                added = [
+                    f"{key} = {seconds}  {ADDED_BY_THE_LAB}\n"
+                    for key, seconds in LONG_TIMEOUTS.items()
+                    if not re.search(rf"(?m)^{key} *=", table)
+                ]
+                table = "".join([header[0], *added, table[header.end() :]])
+            tables.append(table)
+        self.config.write_text("".join(tables))
 
 
 class Client:
@@ -163,9 +200,11 @@ class Client:
         self.paho.loop_stop()
 
     def on(self, topic: str) -> list[Any]:
-        pattern, known = f"edge-monitor/{topic}", self._by_topic.copy()
+        """All that was heard on a topic, in order. A deleted retained message is None."""
+        pattern = f"edge-monitor/{topic}"
+        known = self._by_topic.copy()
         heard = [m for name in known if paho.topic_matches_sub(pattern, name) for m in known[name]]
-        return [json.loads(payload) for _, payload in sorted(heard)]
+        return [json.loads(payload) if payload else None for _, payload in sorted(heard)]
 
     def count(self, leaf: str) -> int:
         return sum(
@@ -187,7 +226,7 @@ class Client:
         until(lambda: any(words in problem for problem in self.status["problems"]))
 
     def publish(self, topic: str, payload: bytes | str, retain: bool = False) -> None:
-        self.paho.publish(topic, payload, qos=1, retain=retain).wait_for_publish(10)
+        self.paho.publish(topic, payload, qos=1, retain=retain).wait_for_publish(PATIENCE)
 
     def send(self, asset: str, messages: Iterable[tuple[float, str, bytes]]) -> None:
         for _, sensor, payload in messages:
@@ -195,6 +234,12 @@ class Client:
 
     def command(self, asset: str, retain: bool = False, **fields: object) -> None:
         self.publish(f"edge-monitor/{asset}/command", json.dumps(fields), retain)
+
+    def settle(self, asset: str) -> None:
+        """Wait until the daemon has answered all that was sent before."""
+        request = secrets.token_hex(8)
+        self.publish(f"edge-monitor/{asset}/ping", json.dumps({"request": request}))
+        until(lambda: request in [pong["request"] for pong in self.on(f"{asset}/pong")])
 
     def _hear(self, client: paho.Client, data: object, message: paho.MQTTMessage) -> None:
         if message.topic.endswith("/diagnosis"):
