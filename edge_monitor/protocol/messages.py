@@ -9,15 +9,16 @@ import msgspec
 Severity = Literal["ok", "advisory", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 Event = Literal["raised", "changed", "cleared", "acknowledged", "shelved", "unshelved"]
+Action = Literal["acknowledge", "shelve", "unshelve", "close"]
 Presence = Literal["online", "stopped", "offline"]
 Status = Literal["ok", "degraded", "no_verdict"]
-# After the status signals of NAMUR NE 107.
+# The conditions follow the status signals of NAMUR NE 107.
 Condition = Literal["good", "maintenance_required", "out_of_specification", "failure"]
 
-# So that colour never stands alone.
+# Each severity has a sign, so that colour never stands alone.
 SIGNS = {"ok": "·", "advisory": "●", "warning": "▲", "critical": "■"}
 Short = Annotated[str, msgspec.Meta(max_length=128)]
-LONGEST_SHELF = 90 * 86_400
+LONGEST_SHELF = 90 * 86_400  # seconds
 
 
 class Message(msgspec.Struct, frozen=True, tag_field="schema", tag=1):
@@ -37,14 +38,14 @@ class Evidence(msgspec.Struct, frozen=True):
 
 class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     state: str
-    severity: Severity | None  # None when the state is unknown
+    severity: Severity | None  # It is None when the state is unknown.
     confidence: float
-    evidence: Evidence | None = None  # for a faulty state
-    score: float | None = None  # of an anomaly model: above 1 is an anomaly
-    beyond_training: bool = False  # the fault is worse than anything in training
+    evidence: Evidence | None = None  # Only a faulty state has evidence.
+    score: float | None = None  # An anomaly model gives it, and above 1 is an anomaly.
+    beyond_training: bool = False  # The fault is worse than anything in training.
 
 
-class Diagnosis(Message, frozen=True):
+class Diagnosis(Message, frozen=True, omit_defaults=True):
     id: str
     asset: str
     model: str
@@ -53,16 +54,24 @@ class Diagnosis(Message, frozen=True):
     status: Status
     reasons: list[str]
     components: dict[str, Verdict]
+    backlog: bool = False  # A gateway forwarded the window late, so it is only history.
 
 
-class Shelf(msgspec.Struct, frozen=True):
+class Shelf(msgspec.Struct, frozen=True, omit_defaults=True):
     since: str
     until: str
     by: str
     reason: str
+    up_to: Severity | None = None  # This is the worst that it hides. Older shelves lack it.
 
 
-class Alert(Message, frozen=True):
+class Acknowledgement(msgspec.Struct, frozen=True):
+    time: str
+    by: str
+    reason: str
+
+
+class Alert(Message, frozen=True, omit_defaults=True):
     id: str
     seq: int
     asset: str
@@ -77,21 +86,35 @@ class Alert(Message, frozen=True):
     message: str
     advice: str
     evidence: Evidence | None
-    since: str | None = None  # when it was raised
-    shelved: bool = False
-    shelf: Shelf | None = None
-    by: str | None = None  # who brought about this event, and why
-    reason: str | None = None
+    since: str | None  # This is when it was raised.
+    shelved: bool
+    shelf: Shelf | None
+    by: str | None  # `by` and `reason` tell who brought about this event, and why.
+    reason: str | None
+    state_since: str | None = None
+    acknowledgement: Acknowledgement | None = None  # The latest stays until the next `raised`.
+    detail: str = ""  # This is what `message` has in brackets.
+    beyond_training: bool = False
+    unconfirmed: bool = False  # The component has been `unknown` for long.
+    # Only the `data` alert has these: why, the sensors at fault, and the unjudged components.
+    cause: str = ""
+    sensors: tuple[str, ...] = ()
+    components: tuple[str, ...] = ()
+
+    @property
+    def has_samples(self) -> bool:
+        """Whether there are samples of its trouble, for the recorder to keep as evidence."""
+        return self.cause not in ("silent", "aborted")
 
 
 class Command(Message, frozen=True):
     request: Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
-    action: Literal["acknowledge", "shelve", "unshelve"]
+    action: Action
     component: Short
     by: Short = ""
     seconds: Annotated[float, msgspec.Meta(gt=0, le=LONGEST_SHELF)] | None = None
     reason: Annotated[str, msgspec.Meta(max_length=1000)] = ""
-    seq: int | None = None  # the event that was seen; a later one is then not acknowledged
+    seq: int | None = None  # The command is declined if there has been an event after this one.
 
     def __post_init__(self) -> None:
         if self.action == "shelve" and not self.seconds:
@@ -114,7 +137,7 @@ class Health(Message, frozen=True):
     asset: str
     time: str
     status: Condition
-    reason: str  # of the asset as a whole, such as `idle`; empty if the sensors say it all
+    reason: str  # This concerns the whole asset, as `idle` does, and may be empty.
     sensors: dict[str, SensorHealth]
 
 
@@ -123,8 +146,8 @@ class DaemonStatus(Message, frozen=True):
     status: Presence
     version: str
     device: str
-    models: dict[str, str]  # by asset
-    problems: list[str] = []  # that the daemon is working around
+    models: dict[str, str]  # The keys are assets.
+    problems: list[str] = []  # The daemon is working around these.
 
 
 class Ping(Message, frozen=True):
@@ -135,7 +158,7 @@ class Pong(Message, frozen=True):
     """Everything that the broker sent before the ping has been taken in and answered."""
 
     request: str
-    receiving: bool  # a source of this asset's samples seems to be running
+    receiving: bool  # A source of this asset's samples seems to be running.
 
 
 def format_time(epoch: float) -> str:
