@@ -1,8 +1,7 @@
 """Reads a TOML file into typed tables, with errors that name the key."""
 
 import re
-from collections.abc import Callable
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import IO, Annotated, Any, Literal, Protocol, TypeVar
 
 import msgspec
 import tomli
@@ -11,6 +10,8 @@ from msgspec import inspect
 from edge_monitor.base.errors import UserError, suggest
 
 T = TypeVar("T")
+
+MAX_MEGABYTES = 16  # This is room for tens of thousands of assets.
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=86_400)]
 PositiveSeconds = Annotated[float, msgspec.Meta(ge=0.01, le=86_400)]
@@ -30,13 +31,14 @@ def check_name(kind: str, name: str) -> None:
 
 
 class Readable(Protocol):
-    @property
-    def read_bytes(self) -> Callable[[], bytes]: ...
+    """A path, or a file in an archive."""
+
+    def open(self, mode: Literal["rb"], /) -> IO[bytes]: ...
 
 
 def read_toml(path: Readable, shape: type[T]) -> T:
     try:
-        data = tomli.loads(path.read_bytes().decode("utf-8-sig"))
+        data = tomli.loads(_read_text(path))
         _check(data, inspect.type_info(shape), "")
         return msgspec.convert(data, shape)
     except OSError as error:
@@ -47,20 +49,22 @@ def read_toml(path: Readable, shape: type[T]) -> T:
         raise UserError(f"{path}: {error}") from None
 
 
+def _read_text(path: Readable) -> str:
+    limit = MAX_MEGABYTES * 1_000_000
+    with path.open("rb") as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise UserError(f"{path} is over {MAX_MEGABYTES} MB, and so is not the TOML file meant")
+    return data.decode("utf-8-sig")
+
+
 def _check(data: Any, shape: inspect.Type, where: str) -> None:
-    """Convert from the leaves up, since msgspec would not say which table of many is at fault."""
+    """Converts from the leaves up, since msgspec would not say which table of many is at fault.
+
+    `where` is the keys that lead to `data`, each followed by a point.
+    """
     if isinstance(shape, inspect.StructType) and isinstance(data, dict):
-        fields = {field.encode_name: field.type for field in shape.fields}
-        for key, value in data.items():
-            if key not in fields:
-                raise ValueError(f"unknown key '{where}{key}'; {suggest(key, fields)}")
-            _check(value, fields[key], f"{where}{key}.")
-        try:
-            msgspec.convert(data, shape.cls)
-        except msgspec.ValidationError as error:
-            cause, _, key = str(error).partition(" - at `$.")
-            place = (where + key).rstrip(".`")
-            raise ValueError(f"{cause} - at `{place}`" if place else cause) from None
+        _check_table(data, shape, where)
     elif isinstance(shape, inspect.DictType) and isinstance(data, dict):
         for key, value in data.items():
             _check(value, shape.value_type, f"{where}{key}.")
@@ -74,3 +78,18 @@ def _check(data: Any, shape: inspect.Type, where: str) -> None:
     elif isinstance(shape, inspect.LiteralType) and data not in shape.values:
         choices = suggest(str(data), map(str, shape.values))
         raise ValueError(f"`{where[:-1]}` cannot be {data!r}; {choices}")
+
+
+def _check_table(data: dict[str, Any], shape: inspect.StructType, where: str) -> None:
+    fields = {field.encode_name: field.type for field in shape.fields}
+    for key, value in data.items():
+        if key not in fields:
+            raise ValueError(f"unknown key '{where}{key}'; {suggest(key, fields)}")
+        _check(value, fields[key], f"{where}{key}.")
+    try:
+        msgspec.convert(data, shape.cls)
+    except msgspec.ValidationError as error:
+        # msgspec ends its message with the key within this table. The user needs the whole key.
+        cause, _, key = str(error).partition(" - at `$.")
+        whole_key = (where + key).rstrip(".`")
+        raise ValueError(f"{cause} - at `{whole_key}`" if whole_key else cause) from None
