@@ -26,20 +26,27 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from edge_monitor.config.bundle import read_bundle
     from edge_monitor.recordings.scorecard import Scorecard
+    from edge_monitor.recordings.traffic import pause_between_stretches
 
     bundle = read_bundle(options.model)
-    machine, settings = bundle.manifest.machine, Asset(model=options.model, hop=options.hop)
-    recording = reading.read(options, bundle.manifest)
-    times = recording.times(options.start, arguments.moment(START), bool(machine.window.hop))
+    machine = bundle.manifest.machine
+    settings = Asset(model=options.model, hop=options.hop)
+    recording = reading.read_as_sent(options, bundle.manifest)
+    pause = pause_between_stretches(settings, machine)
+    times = recording.times(options.start, arguments.moment(START), pause)
     scorecard = Scorecard(recording, machine, settings, times, reading.first_number(options))
 
+    # These imports are slow, so any mistake in the input is reported before them.
     from edge_monitor.inference.model import open_model
-    from edge_monitor.recordings.diagnose import diagnose_recording
+    from edge_monitor.recordings.diagnose import judge_recording
 
     model = open_model(bundle, options.device)
     asset = options.asset or machine.name
-    for diagnosis in diagnose_recording(recording, model, settings, asset, times):
-        sys.stdout.buffer.write(diagnosis.encode() + b"\n")
-        scorecard.add(diagnosis)
+    for start, diagnosis in judge_recording(recording, model, settings, asset, times):
+        if diagnosis:
+            sys.stdout.buffer.write(diagnosis.encode() + b"\n")
+            scorecard.add(diagnosis)
+        else:
+            scorecard.add_rest(start)
     sys.stdout.flush()
     print(scorecard.table(), file=sys.stderr)

@@ -1,6 +1,7 @@
 """The arguments that name a recording and the part of it to use."""
 
 import re
+import sys
 import zoneinfo
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
@@ -69,38 +70,65 @@ def hints(options: Namespace) -> Options:
 
 
 def read(options: Namespace, subject: "Machine | Manifest") -> "Recording":
+    """The whole cycles, to train or score on. It prints what is left out."""
+    from edge_monitor.recordings.whole import whole_cycles
+
+    machine = subject if isinstance(subject, Machine) else subject.machine
+    recording = whole_cycles(_read_part(options, subject, hints(options)), machine)
+    _print_warnings(recording)
+    return recording
+
+
+def read_as_sent(options: Namespace, manifest: "Manifest") -> "Recording":
+    """All that the sensors sent, with short cycles and the samples between cycles."""
+    recording = _read_part(options, manifest, hints(options)._replace(every_sample=True))
+    _print_warnings(recording)
+    return recording
+
+
+def _read_part(options: Namespace, subject: "Machine | Manifest", how: Options) -> "Recording":
+    """The part that the options choose. A model gets the labels in terms of its own states."""
     from edge_monitor.recordings.read import read_recording
     from edge_monitor.recordings.selection import select
 
-    machine, labelled = (
-        (subject, None) if isinstance(subject, Machine) else (subject.machine, subject.labelled)
-    )
-    if labelled is not None:
-        machine = structs.replace(machine, components=labelled)
-    recording = read_recording(options.recording, machine, hints(options))
-    recording = select(recording, machine, options.cycles, options.per, options.where)
-    if labelled is not None:
-        return recording.healthy_or_not() if labelled else recording.without_labels()
-    return (
-        recording
-        if machine.components or isinstance(subject, Machine)
-        else recording.without_labels()
-    )
+    def read_for(machine: Machine) -> "Recording":
+        recording = read_recording(options.recording, machine, how)
+        return select(recording, machine, options.cycles, options.per, options.where)
+
+    if isinstance(subject, Machine):
+        return read_for(subject)
+    if subject.labelled is None:
+        recording = read_for(subject.machine)
+        return recording if subject.machine.components else recording.without_labels()
+    # An anomaly model has one component, but the labels name those that it was trained with.
+    recording = read_for(structs.replace(subject.machine, components=subject.labelled))
+    return recording.healthy_or_not() if subject.labelled else recording.without_labels()
+
+
+def _print_warnings(recording: "Recording") -> None:
+    for warning in recording.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
 
 
 def first_number(options: Namespace) -> int:
     """What the first cycle is called in a table of results."""
     first: str = options.cycles[0]
-    return int(first) if first.isdecimal() and not (options.per or options.where) else 0
+    if options.per or options.where or not first.isdecimal():
+        return 0
+    return int(first)
 
 
 def _cycle_range(text: str) -> tuple[str, str]:
-    if match := re.fullmatch(r"(\d+%?|):(\d+%?|)", text):
-        first, stop = match.groups()
-        comparable = first and stop and ("%" in first) == ("%" in stop)
-        if stop != "0" and not (comparable and int(stop.rstrip("%")) <= int(first.rstrip("%"))):
-            return first, stop
-    raise ArgumentTypeError(f"{text!r} is not a range such as 0:10 or 70%:, with B above A")
+    match = re.fullmatch(r"(\d+%?|):(\d+%?|)", text)
+    if not match or _is_empty_range(match[1], match[2]):
+        raise ArgumentTypeError(f"{text!r} is not a range such as 0:10 or 70%:, with B above A")
+    return match[1], match[2]
+
+
+def _is_empty_range(first: str, stop: str) -> bool:
+    if first and stop and first.endswith("%") == stop.endswith("%"):
+        return int(stop.rstrip("%")) <= int(first.rstrip("%"))
+    return stop == "0"
 
 
 def _condition(text: str) -> tuple[str, list[str]]:

@@ -30,38 +30,37 @@ async def _replay(options: Namespace) -> None:
     from edge_monitor.cli.progress import progress_bar
     from edge_monitor.config.bundle import bundle_of
     from edge_monitor.mqtt.feeder import feeding
+    from edge_monitor.recordings.replay import Replay
     from edge_monitor.recordings.scorecard import Scorecard
-    from edge_monitor.recordings.traffic import cycle_messages
+    from edge_monitor.recordings.traffic import pause_between_stretches
 
     config = load_config(options.config)
     settings = config.asset(options.asset)
-    manifest = bundle_of(settings).manifest
-    machine, recording = manifest.machine, reading.read(options, manifest)
-    marks, scored = not options.no_marks, manifest.kind != "untrained" and not options.no_wait
+    bundle = bundle_of(settings)
+    machine = bundle.manifest.machine
+    recording = reading.read_as_sent(options, bundle.manifest)
+    paced = not options.no_wait
+    scored = paced and bundle.manifest.kind != "untrained"
 
-    def waiting() -> None:
+    def say_waiting() -> None:
         print(f"Waiting for a daemon that watches {options.asset}", file=sys.stderr)
 
     async with feeding(
-        config.broker, options.asset, options.speed, not options.no_wait, on_waiting=waiting
+        config.broker, options.asset, options.speed, paced, on_waiting=say_waiting
     ) as feeder:
-        feeder.plain = settings.is_plain
-        times = recording.times(options.start, int(time.time()), bool(machine.window.hop))
+        pause = pause_between_stretches(settings, machine)
+        times = recording.times(options.start, int(time.time()), pause)
+        replay = Replay(recording, times, bundle, settings, marks=not options.no_marks)
         scorecard = Scorecard(recording, machine, settings, times, reading.first_number(options))
+        feeder.plain = settings.is_plain
         feeder.on_diagnosis = scorecard.add
         try:
             with progress_bar(f"Replaying to {options.asset}", len(recording)) as step:
-                for cycle, t in enumerate(times.tolist()):
-                    messages = cycle_messages(recording, cycle, t, machine, marks, options.samples)
-                    # Pauses stay in the timestamps, and are not waited out.
-                    skipped = t - cycle * recording.seconds
-                    await feeder.send((due - skipped, s, payload) for due, s, payload in messages)
-                    step()
-            await feeder.finish()
-            # A last window that is incomplete closes only when the daemon's timeout runs out.
-            await feeder.wait(lambda: not (scored and scorecard.missing), settings.timeout + 5)
+                await replay.send(feeder, options.samples, step)
+            if scored:
+                await replay.await_diagnoses(feeder, scorecard)
         finally:
-            if scored and scorecard.diagnosed:
+            if scored and scorecard.has_results:
                 print(scorecard.table())
     if scored and scorecard.missing:
         raise Failure(f"{scorecard.missing} diagnoses did not come; the daemon's log may say why")

@@ -1,58 +1,102 @@
-"""Cuts a table's signals into the even rows of a recording."""
+"""Cuts a table's signals into the even rows of a recording, and keeps what lies between them."""
 
 import math
 
 import numpy as np
 
-from edge_monitor.base.arrays import Doubles, Floats, Integers
+from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.base.errors import UserError, suggest
 from edge_monitor.config.machine import Machine
 from edge_monitor.payloads.limits import PER_SECOND
-from edge_monitor.recordings.recording import Recording
+from edge_monitor.recordings.layout import (
+    Layout,
+    Leftover,
+    Stretches,
+    find_leftovers,
+    lay_out_cycles,
+    lay_out_slices,
+)
+from edge_monitor.recordings.options import Options
+from edge_monitor.recordings.recording import Piece, Recording
+from edge_monitor.recordings.resample import resample
 from edge_monitor.recordings.signals import Series, Signals
 
 MAX_SAMPLES = 2e9
+# Samples are taken to be at the native rate if their spacing is within these multiples of its own.
+MIN_NATIVE_SPACING = 0.75
+MAX_NATIVE_SPACING = 1.33
+# A silence of all sensors is a pause if it lasts longer than both of these.
+MIN_PAUSE_SECONDS = 1.0
+MIN_PAUSE_SAMPLES = 3
+
+SensorSeries = dict[str, Series]
 
 
 class Cutter:
     """The first table settles each sensor's rate, which is never above the native one."""
 
-    def __init__(self, machine: Machine, hold: float) -> None:
-        self._machine, self._hold = machine, hold
+    def __init__(self, machine: Machine, options: Options) -> None:
+        self._machine = machine
+        self._hold = options.hold
+        self._every_sample = options.every_sample
         self._rates: dict[str, float] = {}
 
     def cut(self, signals: Signals) -> Recording:
-        """Its starts are in the table's own time."""
-        name, window = signals.sheet.name, self._machine.window
-        series = {sensor: self._read(signals, sensor) for sensor in self._machine.sensors}
-        marks = None if window.hop else signals.marks()
-        if signals.kind == "counted":
-            unit = self._unit(name, series)
-            series = {sensor: s._replace(times=s.times * unit) for sensor, s in series.items()}
-            marks = None if marks is None else marks * unit
-        self._rates = self._rates or {s: self._rate(s, each) for s, each in series.items()}
-        seconds, spans = self._row_seconds(), self._stretches(series)
-        stretch, marked = None, True
-        if marks is not None and len(marks):
-            # One that the next mark or the end of the data cuts short is no cycle.
-            ends = np.minimum(np.append(marks[1:], np.inf), spans[-1, 1])
-            starts = marks[ends - marks > 0.9 * seconds]
-        elif not window.hop and spans[-1, 1] - spans[0, 0] < 1.5 * seconds:
-            starts = spans[:1, 0]
+        """The recording's starts are in the table's own time."""
+        name = signals.sheet.name
+        window = self._machine.window
+        series, marks = self._read_in_seconds(signals)
+        if not self._rates:
+            self._rates = {sensor: self._rate(sensor, each) for sensor, each in series.items()}
+        seconds = self._row_seconds()
+        stretches = self._stretches(series)
+
+        warnings = []
+        if window.hop:
+            lengths = stretches.ends - stretches.starts + self._step / 2
+            if too_short := np.count_nonzero(lengths < window.seconds):
+                warnings.append(
+                    f"{name}: {too_short} of {len(lengths)} unbroken stretches are shorter than "
+                    f"a window of {window.seconds:g} s"
+                )
+            fills_a_row = lengths >= seconds
+            stretches = Stretches(stretches.starts[fills_a_row], stretches.ends[fills_a_row])
+            layout = lay_out_slices(stretches, seconds)
         else:
-            lengths = (spans[:, 1] - spans[:, 0]) / seconds
-            marked = bool(window.hop) or bool(np.allclose(lengths, lengths.round(), 0, 1e-3))
-            counts = (lengths + 1e-3 if marked else np.ceil(lengths)).astype(int)
-            starts = np.concatenate(
-                [a + seconds * np.arange(n) for a, n in zip(spans[:, 0], counts, strict=True)]
-            )
-            stretch = np.repeat(np.arange(len(counts)), counts) if window.hop else None
-        if len(starts) * seconds * sum(self._rates.values()) > MAX_SAMPLES:
-            raise UserError(f"{name} spans over {MAX_SAMPLES:.0e} samples; export a shorter time")
-        streams = {
-            s: self._on_grid(each, starts, seconds, self._rates[s]) for s, each in series.items()
-        }
-        return Recording(seconds, streams, starts=starts, marked=marked, stretch=stretch)
+            layout = lay_out_cycles(stretches, marks, seconds, held=bool(self._hold))
+        leftovers = find_leftovers(layout, stretches, longest=seconds, shortest=self._step / 2)
+        self._check_size(name, len(layout.starts) * seconds, leftovers)
+
+        streams = {}
+        for sensor, each in series.items():
+            points = max(1, round(seconds * self._rates[sensor]))
+            offsets = seconds / points * np.arange(points, dtype=np.float64)
+            streams[sensor] = resample(each, layout.starts, offsets, points / seconds, self._hold)
+        return Recording(
+            seconds,
+            streams,
+            starts=layout.starts,
+            marked=layout.marked,
+            stretch=layout.stretch,
+            lasted=layout.lasted,
+            outside=self._outside(series, layout, leftovers, seconds),
+            warnings=tuple(warnings),
+        )
+
+    @property
+    def _step(self) -> float:
+        """Seconds between the samples of the fastest sensor."""
+        return 1 / max(self._rates.values())
+
+    def _read_in_seconds(self, signals: Signals) -> tuple[SensorSeries, Doubles | None]:
+        """Each sensor's series, and the marks."""
+        series = {sensor: self._read(signals, sensor) for sensor in self._machine.sensors}
+        marks = None if self._machine.window.hop else signals.marks()
+        if signals.kind != "counted":
+            return series, marks
+        unit = self._unit(signals.sheet.name, series)
+        series = {sensor: Series(each.times * unit, each.values) for sensor, each in series.items()}
+        return series, None if marks is None else marks * unit
 
     def _read(self, signals: Signals, sensor: str) -> Series:
         column = self._machine.sensors[sensor].column
@@ -63,13 +107,14 @@ class Cutter:
             )
         return signals.readers[name]()
 
-    def _unit(self, name: str, series: dict[str, Series]) -> float:
-        """Of times that are bare numbers: whatever gives the fastest sensor its native rate."""
+    def _unit(self, name: str, series: SensorSeries) -> float:
+        """Bare numbers are times in whichever unit gives the fastest sensor its native rate."""
         fastest = min(series, key=lambda sensor: series[sensor].step)
-        step, hz = series[fastest].step, self._machine.sensors[fastest].hz
-        for unit in (*(1 / n for n in PER_SECOND.values()), 1 / hz):
-            if 0.75 < step * unit * hz < 1.33:
-                return unit
+        step = series[fastest].step
+        hz = self._machine.sensors[fastest].hz
+        for per_second in (*PER_SECOND.values(), hz):
+            if MIN_NATIVE_SPACING < step / per_second * hz < MAX_NATIVE_SPACING:
+                return 1 / per_second
         if step != round(step):
             return 1.0
         raise UserError(
@@ -78,55 +123,60 @@ class Cutter:
         )
 
     def _rate(self, sensor: str, series: Series) -> float:
-        native, seconds = self._machine.sensors[sensor].hz, self._machine.window.seconds
-        if self._hold or len(series.times) < 2 or series.step * native < 1.33:
+        native = self._machine.sensors[sensor].hz
+        if self._hold or len(series.times) < 2 or series.step * native < MAX_NATIVE_SPACING:
             return native
+        seconds = self._machine.window.seconds
         return max(1, round(seconds / series.step)) / seconds
 
     def _row_seconds(self) -> float:
-        """For sliding windows, as short as leaves each sensor a whole number of samples."""
+        """A row for sliding windows is as short as leaves each sensor a whole number of samples."""
         window = self._machine.window
-        for seconds in sorted({1.0, window.hop or 1.0}) if window.hop else ():
-            if seconds < window.seconds and all(
-                math.isclose(seconds * hz, round(seconds * hz)) for hz in self._rates.values()
-            ):
+        if not window.hop:
+            return window.seconds
+        for seconds in sorted({1.0, window.hop}):
+            counts = [seconds * hz for hz in self._rates.values()]
+            if seconds < window.seconds and all(math.isclose(n, round(n)) for n in counts):
                 return seconds
         return window.seconds
 
-    def _stretches(self, series: dict[str, Series]) -> Doubles:
-        """(stretch, start and end), between the pauses in which all sensors were silent."""
-        step = 1 / max(self._rates.values())
-        longest, spans = max(1.0, 3 * step, self._hold), list[tuple[float, float]]()
+    def _stretches(self, series: SensorSeries) -> Stretches:
+        pause = max(MIN_PAUSE_SECONDS, MIN_PAUSE_SAMPLES * self._step, self._hold)
+        # Each sensor's own unbroken spans are found first, and then merged with the others'.
+        spans: list[tuple[float, float]] = []
         for times, _ in series.values():
-            gaps = np.flatnonzero(np.diff(times) > longest)
+            gaps = np.flatnonzero(np.diff(times) > pause)
             spans += zip([*times[:1], *times[gaps + 1]], [*times[gaps], *times[-1:]], strict=True)
         if not spans:
             raise UserError("the recording has no samples of the machine's sensors")
         firsts, lasts = np.array(sorted(spans)).T
         lasts = np.maximum.accumulate(lasts)
-        gaps = np.flatnonzero(firsts[1:] - lasts[:-1] > longest)
-        return np.column_stack([firsts[[0, *gaps + 1]], lasts[[*gaps, -1]] + step])
+        gaps = np.flatnonzero(firsts[1:] - lasts[:-1] > pause)
+        return Stretches(firsts[[0, *gaps + 1]], lasts[[*gaps, -1]] + self._step)
 
-    def _on_grid(self, series: Series, starts: Doubles, seconds: float, hz: float) -> Floats:
-        points = max(1, round(seconds * hz))
-        fine = 1 if self._hold else max(1, round(seconds / points / series.step))
-        step, rows = seconds / points / fine, np.full((len(starts), points), np.nan, np.float32)
-        at_once = 1_000_000 // (points * fine) + 1
-        for first in range(0, len(starts) if len(series.times) else 0, at_once):
-            slots = starts[first : first + at_once, None] + step * np.arange(points * fine)
-            nearest = self._nearest(series.times, slots, step)
-            taken = np.where(nearest < 0, np.nan, series.values[nearest])
-            taken = taken.reshape(-1, points, fine)
-            present = np.count_nonzero(~np.isnan(taken), 2)
-            enough = np.where(present >= 0.75 * fine, present, np.nan)
-            rows[first : first + at_once] = np.nansum(taken, 2) / enough
-        return rows
+    def _check_size(self, name: str, seconds: float, leftovers: list[Leftover]) -> None:
+        if self._every_sample:
+            seconds += sum(leftover.seconds for leftover in leftovers)
+        if seconds * sum(self._rates.values()) > MAX_SAMPLES:
+            raise UserError(f"{name} spans over {MAX_SAMPLES:.0e} samples; export a shorter time")
 
-    def _nearest(self, times: Doubles, slots: Doubles, step: float) -> Integers:
-        """For each slot a sample, or -1."""
-        before = np.searchsorted(times, slots + step / 2) - 1
-        after = np.minimum(before + 1, len(times) - 1)
-        recent = (before >= 0) & (slots - times[before] <= max(0.75 * step, self._hold))
-        return np.where(
-            recent, before, np.where(np.abs(times[after] - slots) < 0.75 * step, after, -1)
-        )
+    def _outside(
+        self, series: SensorSeries, layout: Layout, leftovers: list[Leftover], row_seconds: float
+    ) -> list[list[Piece]]:
+        streams: list[dict[str, Floats]] = [{} for _ in leftovers]
+        if self._every_sample and leftovers:
+            for sensor, each in series.items():
+                hz = max(1, round(row_seconds * self._rates[sensor])) / row_seconds
+                times = [
+                    part.start + np.arange(round(part.seconds * hz)) / hz for part in leftovers
+                ]
+                # The parts differ in length, so each point is resampled as a row of its own.
+                values = resample(each, np.concatenate(times), np.zeros(1), hz, self._hold)
+                ends = np.cumsum([len(part) for part in times])
+                for stream, part in zip(streams, np.split(values[:, 0], ends[:-1]), strict=True):
+                    stream[sensor] = part
+        outside: list[list[Piece]] = [[] for _ in layout.starts]
+        for leftover, stream in zip(leftovers, streams, strict=True):
+            offset = float(leftover.start - layout.starts[leftover.row])
+            outside[leftover.row].append(Piece(offset, leftover.seconds, stream))
+        return outside

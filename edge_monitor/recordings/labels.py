@@ -6,31 +6,41 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from edge_monitor.base.arrays import Flags
+from edge_monitor.base.arrays import Doubles, Flags, Integers
 from edge_monitor.base.errors import UserError, suggest
 from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.archive import File
+from edge_monitor.recordings.names import state_number
 from edge_monitor.recordings.options import Options
-from edge_monitor.recordings.recording import UNLABELLED, Recording, state_number
+from edge_monitor.recordings.recording import UNLABELLED, Recording
 from edge_monitor.recordings.sheet import Sheet, key_of
 from edge_monitor.recordings.sheet_files import read_sheet
-from edge_monitor.recordings.times import Kind, read_times
+from edge_monitor.recordings.times import DATED, DAY, Kind, read_times
 
+# The headings that each column may have.
 FILE = ["file", "filename", "path"]
-START, END = ["start", "from", "begin", "start_time"], ["end", "to", "until", "end_time"]
+START = ["start", "from", "begin", "start_time"]
+END = ["end", "to", "until", "end_time"]
 STATE = ["state", "label", "condition", "fault", "class"]
+
+HEALTHY = 0  # A component's first state is its healthy one.
+NO_ROW = -1
+OVERHANG = 1 / 50  # A cycle may stick out of a label's time by this share at either end.
+DATE_WITHOUT_TIME = re.compile(r"[^:]*[-./ ][^:]+[-./ ][^:]+")
 
 
 class Labels:
+    """Here a row is a row of the labels, and the rows of the recording are called cycles."""
+
     def __init__(self, file: File, machine: Machine | None, options: Options) -> None:
         components = machine.components if machine else {}
-        self.sheet: Sheet = read_sheet(
-            file, [*FILE, *START, *END, *STATE, "component", *components]
-        )
+        headings = [*FILE, *START, *END, *STATE, "component", *components]
+        self.sheet: Sheet = read_sheet(file, headings)
+        self.file_heading = self.sheet.find(*FILE)
+        self._start_heading = self.sheet.find(*START)
+        self._end_heading = self.sheet.find(*END)
         self._options = options
-        self.by_file = self.sheet.find(*FILE)
-        self.by_time = bool(self.sheet.find(*START) and self.sheet.find(*END))
-        if not (self.by_file or self.by_time):
+        if not (self.file_heading or (self._start_heading and self._end_heading)):
             raise UserError(f"{file} needs a column `file`, or the columns `start` and `end`")
 
     def column(self, heading: str) -> list[str]:
@@ -38,104 +48,136 @@ class Labels:
         return texts
 
     def files_among(self, files: list[File]) -> list[File]:
-        """The file that each row names, by the end of its path."""
-        assert self.by_file
-        ends: dict[tuple[str, ...], list[File]] = {}
+        """The file that each row names by the end of its path, with or without the suffix."""
+        assert self.file_heading
+        by_path_end: dict[tuple[str, ...], list[File]] = {}
         for file in files:
             for path in {file.path, file.path.with_suffix("")}:
                 parts = PurePosixPath(str(path).lower()).parts
                 for depth in range(len(parts)):
-                    ends.setdefault(parts[depth:], []).append(file)
+                    by_path_end.setdefault(parts[depth:], []).append(file)
         named = []
-        for row, name in enumerate(self.column(self.by_file)):
-            found = ends.get(PurePosixPath(name.lower().replace("\\", "/")).parts, [])
+        for row, name in enumerate(self.column(self.file_heading)):
+            found = by_path_end.get(PurePosixPath(name.lower().replace("\\", "/")).parts, [])
             if len(found) != 1:
                 cause = "several such files; add the folder" if found else "no such file"
                 raise UserError(f"{self.sheet.where(row)}: {name!r}: the recording has {cause}")
             named += found
         return named
 
-    def covered_by_time(self, recording: Recording, kind: Kind) -> list[Flags]:
-        """For each row, the cycles that lie within it. An empty start or end leaves it open."""
-        assert recording.starts is not None
-        edges = []
-        for names, otherwise in ((START, -np.inf), (END, np.inf)):
-            heading = self.sheet.find(*names) or ""
-            times = read_times(self.sheet, heading, self._options)
-            if names is END and times.kind in ("zoned", "local"):  # a day by itself is all of it
-                days = [
-                    bool(re.fullmatch(r"[^:]*[-./ ][^:]+[-./ ][^:]+", c))
-                    for c in self.column(heading)
-                ]
-                times = times._replace(seconds=times.seconds + 86_400 * np.array(days))
-            both = {each if each in ("zoned", "local") else "" for each in (kind, times.kind)}
-            if len(both) > 1 and np.isfinite(times.seconds).any():
-                fix = (
-                    "name the zone with --timezone" if all(both) else "give both dates, or neither"
-                )
-                raise UserError(
-                    f"{self.sheet.where(0)}: these times and the recording's are not both "
-                    f"{'with a zone' if all(both) else 'dates'}; {fix}"
-                )
-            edges.append(np.nan_to_num(times.seconds, nan=otherwise))
-        if (backwards := edges[1] <= edges[0]).any():
-            raise UserError(
-                f"{self.sheet.where(int(backwards.argmax()))}: it does not end after its start"
-            )
-        slack = recording.seconds / 50
-        first, last = recording.starts + slack, recording.starts + recording.seconds - slack
-        return [(first >= start) & (last <= end) for start, end in zip(*edges, strict=True)]
+    def coverage(
+        self, recording: Recording, kind: Kind, tables: list[File], table_numbers: Integers
+    ) -> list[Flags]:
+        """For each row, the cycles that it covers. `table_numbers` has each cycle's table."""
+        covered = [np.ones(len(recording), bool) for _ in self.sheet.lines]
+        if self._start_heading and self._end_heading:
+            assert recording.starts is not None
+            starts, ends = self._spans(self._start_heading, self._end_heading, kind)
+            overhang = OVERHANG * recording.seconds
+            cycle_starts = recording.starts + overhang
+            cycle_ends = recording.starts + recording.durations() - overhang
+            for cycles, start, end in zip(covered, starts, ends, strict=True):
+                cycles &= (cycle_starts >= start) & (cycle_ends <= end)
+        if self.file_heading:
+            number_of = {file: number for number, file in enumerate(tables)}
+            for cycles, file in zip(covered, self.files_among(tables), strict=True):
+                cycles &= table_numbers == number_of[file]
+        return covered
 
-    def said(self, components: list[str]) -> list[dict[str, str]]:
-        """For each row, the state that it gives each component."""
-        sheet = self.sheet
-        which, state = sheet.find("component"), sheet.find(*STATE)
-        if which and state:
-            known, rows = {key_of(name): name for name in components}, []
-            for row, (name, cell) in enumerate(
-                zip(self.column(which), self.column(state), strict=True)
-            ):
-                if name and key_of(name) not in known:
-                    raise UserError(
-                        f"{sheet.where(row)}: no component {name[:40]!r}; "
-                        f"{suggest(name, components)}"
-                    )
-                rows.append({known[key_of(name)]: cell} if name else {})
-            return rows
-        headings = {
-            name: sheet.find(name) or (len(components) == 1 and state) for name in components
+    def apply(self, recording: Recording, covered: list[Flags], machine: Machine) -> Recording:
+        """Within any row's cycles, a component that no row calls faulty is healthy."""
+        names = list(machine.components)
+        # A machine with no components still gets one column, to tell which cycles are covered.
+        labels = np.full((len(recording), max(1, len(names))), UNLABELLED)
+        last_row = np.full(len(recording), NO_ROW)
+        whole = recording.whole()
+        missed_faults = []
+        for row, (cycles, cells) in enumerate(zip(covered, self._states(names), strict=True)):
+            last_row[cycles] = row
+            for name, cell in cells.items():
+                if not cell:
+                    continue
+                where = f"{self.sheet.where(row)}: {name}"
+                state = state_number(where, machine.components[name], cell)
+                if state == HEALTHY:
+                    continue
+                column = labels[:, names.index(name)]
+                if not np.isin(column[cycles], (UNLABELLED, state)).all():
+                    raise UserError(f"{where} has another state in an earlier row that overlaps")
+                column[cycles] = state
+                if not (cycles & whole).any():
+                    missed_faults.append(self.sheet.where(row))
+        is_covered = last_row != NO_ROW
+        labels[is_covered] = np.maximum(labels[is_covered], HEALTHY)
+        # NO_ROW is -1, and so picks the empty cell that is added at the end.
+        label_cells = {
+            heading: np.array([*self.column(heading), ""])[last_row]
+            for heading in self.sheet.columns
         }
-        if absent := [name for name, heading in headings.items() if not heading]:
-            raise UserError(
-                f"{sheet.name} needs a column {absent[0]!r}, or `component` and `state`"
-            )
-        columns = {name: self.column(str(heading)) for name, heading in headings.items()}
+        return replace(
+            recording, labels=labels, label_cells=label_cells, missed_faults=tuple(missed_faults)
+        )
+
+    def _spans(self, start_heading: str, end_heading: str, kind: Kind) -> tuple[Doubles, Doubles]:
+        """Each row's start and end. An empty cell leaves that side open."""
+        starts = np.nan_to_num(self._times(start_heading, kind), nan=-np.inf)
+        ends = np.nan_to_num(self._times(end_heading, kind), nan=np.inf)
+        if kind in DATED:  # An end that is only a date includes that day.
+            only_date = [bool(DATE_WITHOUT_TIME.fullmatch(c)) for c in self.column(end_heading)]
+            ends = np.where(only_date, ends + DAY, ends)
+        backwards = ends <= starts
+        if backwards.any():
+            where = self.sheet.where(int(backwards.argmax()))
+            raise UserError(f"{where}: it does not end after its start")
+        return starts, ends
+
+    def _times(self, heading: str, recording_kind: Kind) -> Doubles:
+        """Refuses times that cannot be compared with those of the recording."""
+        seconds, kind = read_times(self.sheet, heading, self._options)
+        dated = [each in DATED for each in (kind, recording_kind)]
+        if kind == recording_kind or not any(dated) or not np.isfinite(seconds).any():
+            return seconds
+        if all(dated):
+            cause = "with a zone; name the zone with --timezone"
+        else:
+            cause = "dates; give both dates, or neither"
+        raise UserError(
+            f"{self.sheet.where(0)}: these times and the recording's are not both {cause}"
+        )
+
+    def _states(self, components: list[str]) -> list[dict[str, str]]:
+        """For each row, the cell that gives each component's state."""
+        sheet = self.sheet
+        if not components:
+            return [{} for _ in sheet.lines]
+        component_heading = sheet.find("component")
+        state_heading = sheet.find(*STATE)
+        if component_heading and state_heading:
+            return self._logged_states(component_heading, state_heading, components)
+        columns = {}
+        for name in components:
+            heading = sheet.find(name)
+            if not heading and len(components) == 1:
+                heading = state_heading
+            if not heading:
+                raise UserError(f"{sheet.name} needs a column {name!r}, or `component` and `state`")
+            columns[name] = self.column(heading)
         return [
             {name: cells[row] for name, cells in columns.items()} for row in range(len(sheet.lines))
         ]
 
-    def apply(self, recording: Recording, covered: list[Flags], machine: Machine) -> Recording:
-        """Within a row, a component that no row speaks of is healthy."""
-        names = list(machine.components)
-        labels = np.full((len(recording), len(names)), UNLABELLED)
-        last_row, missed = np.full(len(recording), -1), []
-        for row, (cycles, states) in enumerate(
-            zip(covered, self.said(names) if names else [{}] * len(covered), strict=True)
-        ):
-            last_row[cycles] = row
-            for name, cell in states.items():
-                if cell:
-                    where, column = f"{self.sheet.where(row)}: {name}", labels[:, names.index(name)]
-                    state = state_number(where, machine.components[name], cell)
-                    if not np.isin(column[cycles], (UNLABELLED, 0, state)).all() and state:
-                        raise UserError(
-                            f"{where} has another state in an earlier row that overlaps"
-                        )
-                    column[cycles] = np.maximum(column[cycles], state)
-                    if state and not cycles.any():
-                        missed.append(self.sheet.where(row))
-        labels[last_row >= 0] = labels[last_row >= 0].clip(0)
-        notes = {h: np.array([*self.column(h), ""])[last_row] for h in self.sheet.columns}
-        if not names:
-            labels = np.where(last_row[:, None] >= 0, 0, UNLABELLED)
-        return replace(recording, labels=labels, notes=notes, missed_faults=tuple(missed))
+    def _logged_states(
+        self, component_heading: str, state_heading: str, components: list[str]
+    ) -> list[dict[str, str]]:
+        """In a maintenance log, each row names one component or none."""
+        known = {key_of(name): name for name in components}
+        pairs = zip(self.column(component_heading), self.column(state_heading), strict=True)
+        rows = []
+        for row, (name, cell) in enumerate(pairs):
+            if name and key_of(name) not in known:
+                raise UserError(
+                    f"{self.sheet.where(row)}: no component {name[:40]!r}; "
+                    f"{suggest(name, components)}"
+                )
+            rows.append({known[key_of(name)]: cell} if name else {})
+        return rows

@@ -11,62 +11,65 @@ import numpy as np
 from edge_monitor.base.arrays import Floats
 from edge_monitor.base.errors import UserError
 
+CELLS_TRIED = 200  # So many cells are enough to tell a row of values from a header.
 _json_row = msgspec.json.Decoder(list[float])
 
 
 class Row(NamedTuple):
     line: int
-    text: str  # cells between tabs, with decimal points
+    text: str  # The cells are between tabs, and have decimal points.
 
 
-def split_rows(name: str, data: bytes, words: frozenset[str] = frozenset()) -> list[Row]:
+def split_rows(name: str, text: str, words: frozenset[str] = frozenset()) -> list[Row]:
     """The rows of values, without empty rows or any title and header above them.
 
     A value is a number or, in lower case, one of `words`.
     """
-    text = data.decode("utf-8-sig", errors="replace").replace('"', "")
-    lines = [Row(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip("\t;, ")]
+    numbered = enumerate(text.replace('"', "").splitlines(), 1)
+    lines = [Row(n, line) for n, line in numbered if line.strip("\t;, ")]
     if not lines:
         raise UserError(f"{name} is empty")
     separator = _separator(lines[-1].text)
     if separator == " ":
-        lines = [Row(n, "\t".join(line.split())) for n, line in lines]
-    rows = [
-        Row(n, line.replace(separator, "\t") if separator != " " else line) for n, line in lines
-    ]
+        rows = [Row(n, "\t".join(line.split())) for n, line in lines]
+    else:
+        rows = [Row(n, line.replace(separator, "\t")) for n, line in lines]
     if separator != ",":
         rows = _with_decimal_points(name, rows)
     for first, row in enumerate(rows):
-        cells = [cell.strip().lower() for cell in row.text.split("\t") if cell.strip()][:200]
-        if 2 * sum(cell in words or _is_number(cell) for cell in cells) > len(cells):
+        cells = [cell.strip().lower() for cell in row.text.split("\t") if cell.strip()][
+            :CELLS_TRIED
+        ]
+        if sum(cell in words or _is_number(cell) for cell in cells) > len(cells) / 2:
             return _without_empty_last_column(rows[first:])
     raise UserError(f"{name} has no row of values; it should be UTF-8 text, one row per cycle")
 
 
-def read_numbers(name: str, data: bytes) -> Floats:
+def read_numbers(name: str, text: str) -> Floats:
     """An empty cell or `NaN` is a missing sample."""
-    rows = split_rows(name, data)
+    rows = split_rows(name, text)
     table = np.empty((len(rows), rows[0].text.count("\t") + 1), np.float32)
     for row, samples in zip(rows, table, strict=True):
         try:
-            # As JSON, which is read four times as fast as numpy reads text.
+            # A row is read as JSON, which is four times as fast as numpy reads text.
             values = _json_row.decode("[" + row.text.replace("\t", ",") + "]")
         except msgspec.DecodeError:
             values = []
-        values = values if len(values) == len(samples) else _checked(name, row, rows[0])
+        if len(values) != len(samples):
+            values = _checked(name, row, rows[0])
         samples[:] = np.frombuffer(array("f", values), np.float32)
     return table
 
 
 def as_written(samples: Floats) -> list[float]:
-    """151.2 and not 151.1999969482422, wherever the short form means the same float32."""
+    """Gives 151.2 for 151.1999969482422, wherever the short form means the same float32."""
     short = samples.astype(float).round(4)
     values: list[float] = np.where(short.astype(np.float32) == samples, short, samples).tolist()
     return values
 
 
 def format_numbers(table: Floats) -> bytes:
-    # As JSON and then trimmed, which is much faster than formatting each number.
+    # A row is written as JSON and then trimmed, which is much faster than formatting each number.
     rows = (msgspec.json.encode(as_written(row))[1:-1] + b"\n" for row in table)
     return b"".join(rows).replace(b",", b"\t").replace(b"null", b"NaN")
 
@@ -96,14 +99,17 @@ def _without_empty_last_column(rows: list[Row]) -> list[Row]:
 
 
 def _checked(name: str, row: Row, first: Row) -> list[float]:
+    """Reads a row cell by cell, and names the cell that is at fault."""
     cells = [cell.strip() or "nan" for cell in row.text.split("\t")]
-    if len(cells) != (width := first.text.count("\t") + 1):
+    width = first.text.count("\t") + 1
+    if len(cells) != width:
         raise UserError(
             f"{name}, line {row.line}: {len(cells)} values where line {first.line} has {width}; "
             "every cycle needs the same number"
         )
-    with contextlib.suppress(ValueError):
-        if (joined := "".join(cells)).isascii() and "_" not in joined:
+    joined = "".join(cells)
+    if joined.isascii() and "_" not in joined:  # Python would read 1_000 and other scripts' digits.
+        with contextlib.suppress(ValueError):
             return [*map(float, cells)]
     column, cell = next((n, cell) for n, cell in enumerate(cells, 1) if not _is_number(cell))
     raise UserError(

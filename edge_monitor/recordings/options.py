@@ -1,4 +1,4 @@
-"""What a recording's files may leave unsaid."""
+"""How to read a recording, where its files leave that open."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -7,5 +7,8 @@ from typing import Literal, NamedTuple
 class Options(NamedTuple):
     labels: Path | None = None
     dates: Literal["dmy", "mdy"] | None = None
-    timezone: str | None = None  # of times that have none
-    hold: float = 0.0  # seconds for which a value stands, where only changes were stored
+    timezone: str | None = None  # The zone of times that name none.
+    hold: float = 0.0  # Seconds for which a value stands, where only changes were stored.
+    # The samples outside the rows are read too. Otherwise only their place in time is noted,
+    # since they may be most of a table, and training has no use for them.
+    every_sample: bool = False

@@ -4,38 +4,40 @@ from pathlib import Path
 
 from edge_monitor.base.errors import UserError
 from edge_monitor.config.machine import Machine
-from edge_monitor.recordings.archive import TABLES, File, open_files
+from edge_monitor.recordings.archive import TABLES, TABLES_IN_WORDS, File, open_files
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.recordings.uci import ABOUT, LABELS, read_uci
 
 
 def read_recording(path: Path, machine: Machine, options: Options | None = None) -> Recording:
+    """Every cycle is kept, however short. `whole.whole_cycles` picks those fit for training."""
     options = with_labels_beside(path, options or Options())
     with open_files(path) as files:
         if is_uci(path, files, machine):
             if options.labels:
                 raise UserError(f"{path} has the UCI layout, whose labels are its {LABELS}")
             return read_uci(path, files, machine)
-        from edge_monitor.recordings.tables import read_tables  # needs an extra
+        from edge_monitor.recordings.tables import read_tables  # This needs the `tables` extra.
 
         return read_tables(files, machine, options)
 
 
 def is_uci(path: Path, files: list[File], machine: Machine | None) -> bool:
     if not any(file.name.endswith(TABLES) for file in files):
-        raise UserError(f"{path} holds no {', '.join(TABLES[:-1])} or {TABLES[-1]} file")
-    signs = {
-        ABOUT,
-        LABELS,
-        *(f"{sensor.lower()}.txt" for sensor in (machine.sensors if machine else ())),
-    }
-    return any(file.name in signs for file in files)
+        raise UserError(f"{path} holds no {TABLES_IN_WORDS} file")
+    uci_names = {ABOUT, LABELS}
+    if machine:
+        uci_names.update(f"{sensor.lower()}.txt" for sensor in machine.sensors)
+    return any(file.name in uci_names for file in files)
 
 
 def with_labels_beside(path: Path, options: Options) -> Options:
-    """Those of `week.csv` are `week.labels.csv`."""
+    """Unless the options name others, the labels of `week.csv` are in `week.labels.csv`."""
     if options.labels or path.suffix.lower() not in TABLES:
         return options
-    beside = (path.with_suffix(f".labels{suffix}") for suffix in TABLES)
-    return options._replace(labels=next(filter(Path.exists, beside), None))
+    for suffix in TABLES:
+        labels = path.with_suffix(f".labels{suffix}")
+        if labels.exists():
+            return options._replace(labels=labels)
+    return options

@@ -1,77 +1,158 @@
-"""A recording in memory: rows of equal length, each a cycle or a piece of a steady stream."""
+"""A recording in memory: rows of equal length, each a cycle or a slice of a steady stream.
 
-import contextlib
-import re
+Training reads the rows. `diagnose` and `replay` read `pieces`, which gives back what the sensors
+sent: a row only for as long as it lasted, and with it the samples that lie outside every row.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.base.arrays import Arrays, Doubles, Floats, Integers
+from edge_monitor.base.arrays import Arrays, Doubles, Flags, Floats, Integers
 from edge_monitor.base.errors import UserError
-from edge_monitor.config.machine import Component
 
 UNLABELLED = -1
-PAUSE = 20.0  # seconds between stretches that have no times; long enough to be seen as one
+MIN_WHOLE_SHARE = 0.9  # A row that lasted this share of its length or less is no whole cycle.
+
+
+class Piece(NamedTuple):
+    """Samples of every sensor over an unbroken time, no longer than a row."""
+
+    offset: float  # Seconds from the start of the row that it goes with.
+    seconds: float
+    streams: dict[str, Floats]
+    is_row: bool = False
+
+    @property
+    def end(self) -> float:
+        return self.offset + self.seconds
 
 
 @dataclass(frozen=True)
 class Recording:
-    seconds: float  # of one cycle
-    streams: dict[str, Floats]  # per sensor, (cycle, sample)
-    labels: Integers | None = None  # (cycle, component): the index of the true state
+    seconds: float  # The length of a row.
+    streams: dict[str, Floats]  # Each sensor's samples, as (row, sample).
+    labels: Integers | None = None  # The index of the true state, as (row, component).
     simulated: bool = False
-    starts: Doubles | None = None  # without them, each cycle follows the one before
-    dated: bool = True  # the starts are epoch times, and not from some unknown moment
-    marked: bool = True  # if not, the rows were cut with no knowledge of where cycles start
-    stretch: Integers | None = None  # changes between rows that do not join up
-    notes: Arrays = field(default_factory=dict)  # each cycle's cell in the columns of the labels
-    missed_faults: tuple[str, ...] = ()  # where the labels have a fault that covers no cycle
+    starts: Doubles | None = None  # Without starts, each row follows the one before.
+    dated: bool = True  # The starts are epoch times, and not counted from an unknown moment.
+    marked: bool = True  # If false, the rows were cut with no knowledge of where cycles start.
+    stretch: Integers | None = None  # This number changes between rows that do not join up.
+    lasted: Doubles | None = None  # Seconds until the next mark or the data's end cut a row short.
+    outside: list[list[Piece]] | None = None  # For each row, the samples around it that no row has.
+    label_cells: Arrays = field(default_factory=dict)  # By heading, each row's cell in the labels.
+    missed_faults: tuple[str, ...] = ()  # The places in the labels of faults that cover no cycle.
+    warnings: tuple[str, ...] = ()  # What the user should know about how the files were read.
 
     def __len__(self) -> int:
         return len(next(iter(self.streams.values())))
 
     @staticmethod
     def join(parts: Sequence["Recording"]) -> "Recording":
-        """Parts that have starts stay stretches of their own."""
+        """The stretches of different parts stay apart."""
         if len(parts) == 1:
             return parts[0]
         first = parts[0]
-        streams = {s: np.concatenate([part.streams[s] for part in parts]) for s in first.streams}
+        streams = {
+            sensor: np.concatenate([part.streams[sensor] for part in parts])
+            for sensor in first.streams
+        }
         labels = [part.labels for part in parts if part.labels is not None]
         starts = [part.starts for part in parts if part.starts is not None]
-        pieces = [(n << 32) + p.stretch for n, p in enumerate(parts) if p.stretch is not None]
+        stretch = None
+        if first.stretch is not None:
+            part_numbers = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+            within_part = np.concatenate([part.stretches() for part in parts])
+            stretch = number_runs(np.column_stack([part_numbers, within_part]))
         return replace(
             first,
             streams=streams,
             labels=np.concatenate(labels) if labels else None,
             starts=np.concatenate(starts) if starts else None,
-            stretch=np.concatenate(pieces) if pieces else None,
             marked=all(part.marked for part in parts),
+            stretch=stretch,
+            lasted=np.concatenate([part.durations() for part in parts]),
+            outside=[part.outside_of(row) for part in parts for row in range(len(part))],
+            warnings=tuple(warning for part in parts for warning in part.warnings),
+        )
+
+    def take(self, rows: slice | Integers) -> "Recording":
+        """A new stretch begins wherever rows are skipped."""
+        chosen = np.arange(len(self))[rows]
+        skipped_so_far = chosen - np.arange(len(chosen))
+        return replace(
+            self,
+            streams={sensor: stream[rows] for sensor, stream in self.streams.items()},
+            labels=None if self.labels is None else self.labels[rows],
+            starts=None if self.starts is None else self.starts[rows],
+            stretch=number_runs(np.column_stack([skipped_so_far, self.stretches()[chosen]])),
+            lasted=None if self.lasted is None else self.lasted[rows],
+            outside=None if self.outside is None else [self.outside[row] for row in chosen],
+            label_cells={heading: cells[rows] for heading, cells in self.label_cells.items()},
         )
 
     def hz(self, sensor: str) -> float:
         return float(self.streams[sensor].shape[1] / self.seconds)
 
     def stretches(self) -> Integers:
-        """Numbers each cycle by its stretch, from zero."""
-        return (
-            np.zeros(len(self), int) if self.stretch is None else number_runs(self.stretch[:, None])
-        )
+        """Numbers each row by its stretch, from zero."""
+        if self.stretch is None:
+            return np.zeros(len(self), int)
+        return number_runs(self.stretch[:, None])
 
     def runs(self) -> Integers:
-        """The same for runs: unbroken stretches with the same labels."""
+        """Numbers each row by its run, which is an unbroken stretch with the same labels."""
         return number_runs(np.column_stack([self.require_labels(), self.stretches()]))
 
-    def times(self, start: float | None, otherwise: float, sliding: bool) -> Doubles:
-        """When each cycle starts: at its own time, or so that the first is at `start`."""
+    def durations(self) -> Doubles:
+        """The seconds of each row that are its own."""
+        return np.full(len(self), float(self.seconds)) if self.lasted is None else self.lasted
+
+    def whole(self) -> Flags:
+        """Which rows lasted long enough to be trained and scored on."""
+        return self.durations() > MIN_WHOLE_SHARE * self.seconds
+
+    def outside_of(self, row: int) -> list[Piece]:
+        return [] if self.outside is None else self.outside[row]
+
+    def pieces(self, row: int) -> list[Piece]:
+        """What the sensors sent with this row, in the order of time."""
+        seconds = self.seconds if self.lasted is None else float(self.lasted[row])
+        streams = {
+            sensor: stream[row, : round(seconds * self.hz(sensor))]
+            for sensor, stream in self.streams.items()
+        }
+        own = Piece(0.0, seconds, streams, is_row=True)
+        return sorted([own, *self.outside_of(row)], key=lambda piece: piece.offset)
+
+    def times(self, start: float | None, otherwise: float, pause: float) -> Doubles:
+        """When each row starts: at its own time, or so that the first is at `start`.
+
+        An undated recording with no `start` begins at `otherwise`. Where the rows have no starts,
+        stretches are put at least `pause` seconds apart.
+        """
         if self.starts is not None and self.dated and start is None:
             return self.starts
-        if self.starts is None:
-            offsets = self.seconds * np.arange(len(self)) + PAUSE * sliding * self.stretches()
-        else:
-            offsets = self.starts - self.starts[0]
+        offsets = self._end_to_end(pause) if self.starts is None else self.starts - self.starts[0]
         return offsets + (otherwise if start is None else start)
+
+    def _end_to_end(self, pause: float) -> Doubles:
+        if pause:
+            # Pauses are whole rows, so that windows begin alike in every stretch. One more row
+            # leaves room for the samples after a stretch's last row.
+            pause_rows = math.ceil(pause / self.seconds) + 1
+            rows = np.arange(len(self), dtype=np.float64) + pause_rows * self.stretches()
+            return self.seconds * rows
+        before = np.zeros(len(self))
+        after = self.durations().copy()
+        for row, pieces in enumerate(self.outside or []):
+            for piece in pieces:
+                before[row] = max(before[row], -piece.offset)
+                after[row] = max(after[row], piece.end)
+        return np.concatenate([[0.0], np.cumsum(after[:-1] + before[1:])])
 
     def require_labels(self) -> Integers:
         if self.labels is None:
@@ -82,40 +163,13 @@ class Recording:
         return replace(self, labels=None)
 
     def healthy_or_not(self) -> "Recording":
-        """With one label for the whole machine: 1 where any component is faulty."""
+        """Has one label for the whole machine, which is 1 where any component is faulty."""
         if self.labels is None:
             return self
         return replace(self, labels=self.labels.max(1, keepdims=True).clip(max=1))
 
-    def take(self, cycles: slice | Integers) -> "Recording":
-        chosen = np.arange(len(self))[cycles]
-        skips = np.column_stack([chosen - np.arange(len(chosen)), self.stretches()[chosen]])
-        return replace(
-            self,
-            streams={sensor: stream[cycles] for sensor, stream in self.streams.items()},
-            labels=None if self.labels is None else self.labels[cycles],
-            starts=None if self.starts is None else self.starts[cycles],
-            stretch=number_runs(skips),
-            notes={heading: cells[cycles] for heading, cells in self.notes.items()},
-        )
-
 
 def number_runs(labels: Integers) -> Integers:
-    return np.cumsum(np.diff(labels, axis=0, prepend=labels[:1]).any(axis=1))
-
-
-def state_number(where: str, component: Component, cell: str) -> int:
-    """A label is a state's number, or its name in any letter case and with spaces or not."""
-    number = np.nan
-    with contextlib.suppress(ValueError):
-        number = float(cell)
-    for index, state in enumerate(component.states):
-        if as_name(cell).lower() == state.name.lower() or number == state.label:
-            return index
-    known = [s.name if s.label is None else f"{s.label:g} or {s.name}" for s in component.states]
-    raise UserError(f"{where} has no state {cell[:40]!r}; choose from {', '.join(known)}")
-
-
-def as_name(text: str) -> str:
-    """Fit to be a level of a topic."""
-    return re.sub(r"[^\w.-]+", "_", text).strip("_.-")[:128]
+    """Numbers the rows from zero, counting on wherever a row differs from the one before."""
+    changes = np.diff(labels, axis=0, prepend=labels[:1]).any(axis=1)
+    return np.cumsum(changes)

@@ -1,7 +1,12 @@
-"""Diagnoses set against the labels of the recording that they came from."""
+"""Sets diagnoses against the recording that they came from, so that both are accounted for.
+
+Every cycle or sliding window of the recording is shown as diagnosed, at rest or missing. A
+diagnosis that belongs to none of them is shown too, in its place in time.
+"""
 
 import bisect
 from collections import Counter
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby, pairwise
 
@@ -15,6 +20,25 @@ from edge_monitor.protocol.messages import Diagnosis
 from edge_monitor.recordings.recording import UNLABELLED, Recording
 from edge_monitor.windows.schedule import Sliding
 
+START_TOLERANCE = 0.1  # The cycle lock may move a start by this share of a cycle.
+LABEL_TOLERANCE = 0.05  # A cycle may reach by this share into a neighbour with other labels.
+ROUNDING = 0.005  # A time in a message is exact to within these seconds.
+
+
+@dataclass
+class Entry:
+    """One cycle or window."""
+
+    start: float
+    seconds: float
+    counted: bool = True  # If false, it lies outside the cycles that the recording marks.
+    diagnosis: Diagnosis | None = None
+    at_rest: bool = False
+
+    @property
+    def missing(self) -> bool:
+        return self.diagnosis is None and not self.at_rest
+
 
 class Scorecard:
     def __init__(
@@ -23,90 +47,161 @@ class Scorecard:
         machine: Machine,
         settings: Asset,
         times: Doubles,
-        first: int = 0,
+        first_number: int = 0,
     ) -> None:
-        """`times` are those of the recording's cycles, and `first` is the number of the first."""
-        self._recording, self._machine, self._first = recording, machine, first
+        """`times` are the starts of the recording's rows, which count from `first_number`."""
+        self._recording = recording
+        self._machine = machine
+        self._first_number = first_number
         self._times: list[float] = times.tolist()
         self._window = settings.windowing(machine)
-        self._starts = self._expected()
-        self._rows: dict[float, list[str]] = {}  # by start
-        self._right: dict[float, list[bool]] = {}
+        self._tolerance = START_TOLERANCE * self._window.period
+        self._has_marked_cycles = recording.marked and not self._window.hop
+        self._entries = self._expected()  # They stay in the order of their starts.
+        self._diagnosed_starts: list[float] = []
 
     @property
-    def diagnosed(self) -> int:
-        return len(self._rows)
+    def has_results(self) -> bool:
+        return not all(entry.missing for entry in self._entries)
 
     @property
     def missing(self) -> int:
-        return len(self._starts) - self.diagnosed
+        return sum(entry.missing for entry in self._entries)
+
+    def has_diagnosis_at(self, start: float, tolerance: float | None = None) -> bool:
+        tolerance = self._tolerance if tolerance is None else tolerance
+        index = bisect.bisect(self._diagnosed_starts, start - tolerance)
+        nearest = self._diagnosed_starts[index : index + 1]
+        return bool(nearest) and nearest[0] <= start + tolerance
 
     def add(self, diagnosis: Diagnosis) -> None:
         start = datetime.fromisoformat(diagnosis.start).timestamp()
-        # The cycle lock may move a start a little from where the recording has it.
-        slack = self._window.period / 10
-        place = bisect.bisect(self._starts, start - slack)
-        if place == len(self._starts) or self._starts[place] > start + slack:
-            if self._recording.marked:
-                return
-            self._starts.insert(place, start)
-        start = self._starts[place]
-        truth, cells, right = self._truth(start), [], []
-        for i, component in enumerate(self._machine.components):
-            verdict = diagnosis.components.get(component)
-            state = verdict.state if verdict else "-"
-            right.append(bool(truth) and state == truth[i])
-            cells.append(f"{state} (label: {truth[i]})" if truth and not right[-1] else state)
-        reasons = f" ({'; '.join(diagnosis.reasons)})" if diagnosis.reasons else ""
-        self._rows[start] = [*cells, diagnosis.status + reasons]
-        self._right[start] = right
+        if self.has_diagnosis_at(start, ROUNDING):  # A broker may deliver a message twice.
+            return
+        bisect.insort(self._diagnosed_starts, start)
+        self._entry_for(start).diagnosis = diagnosis
+
+    def add_rest(self, start: float) -> None:
+        """Notes a window in which the machine was at rest, and which so gets no diagnosis."""
+        if not self.has_diagnosis_at(start, ROUNDING):
+            self._entry_for(start).at_rest = True
 
     def table(self) -> str:
         """Neighbours that read the same share a line."""
         components = list(self._machine.components)
         lines = [["seconds" if self._window.hop else "cycles", *components, "status"]]
-        absent = [*["-"] * len(components), "missing"]
-        for row, starts in groupby(self._starts, key=lambda start: self._rows.get(start, absent)):
-            lines.append([self._name([*starts]), *row])
-        summary = f"{self.diagnosed} of {len(self._starts)} diagnosed"
-        if labelled := sum(bool(self._truth(start)) for start in self._starts):
-            right = Counter(i for row in self._right.values() for i, ok in enumerate(row) if ok)
-            lines.append(["right", *(f"{right[i]}/{labelled}" for i in range(len(components))), ""])
+        alike = groupby(self._entries, key=lambda entry: (entry.counted, self._cells(entry)))
+        for (_, cells), entries in alike:
+            lines.append([self._name(list(entries)), *cells])
+
+        summary = self._counts()
+        labelled = 0
+        right: Counter[str] = Counter()
+        for entry in self._entries:
+            if truth := self._truth(entry):
+                labelled += 1
+                right.update(name for name in components if _state(entry, name) == truth[name])
+        if labelled:
+            lines.append(["right", *(f"{right[name]}/{labelled}" for name in components), ""])
             states = labelled * len(components)
             summary += f"; {right.total()} of {states} states right ({right.total() / states:.2%})"
         return f"{format_columns(lines)}\n{summary}"
 
-    def _expected(self) -> list[float]:
+    def _expected(self) -> list[Entry]:
+        recording = self._recording
+        if self._has_marked_cycles:
+            return list(map(Entry, self._times, recording.durations().tolist()))
         if not self._window.hop:
-            return self._times.copy() if self._recording.marked else []
-        schedule, starts = Sliding(self._window.seconds, self._window.hop), []
-        edges = np.flatnonzero(np.diff(self._recording.stretches(), prepend=-1, append=-1))
-        for first, stop in pairwise(edges):
+            return []
+        schedule = Sliding(self._window.seconds, self._window.hop)
+        entries = []
+        edges = np.flatnonzero(np.diff(recording.stretches(), prepend=-1, append=-1))
+        for first, stop in pairwise(edges.tolist()):
             schedule.resume(self._times[first])
-            end = self._times[stop - 1] + self._recording.seconds
-            while schedule.is_owed(span := schedule.next(), end):
-                starts.append(span.start)
+            data_end = self._times[stop - 1] + recording.pieces(stop - 1)[-1].end
+            span = schedule.next()
+            while schedule.is_owed(span, data_end):
+                entries.append(Entry(span.start, self._window.seconds))
                 schedule.close(span)
-        return starts
+                span = schedule.next()
+        return entries
 
-    def _cycle(self, t: float) -> int:
+    def _entry_for(self, start: float) -> Entry:
+        """The nearest entry that is still waiting for its window, or else a new one."""
+        index = bisect.bisect(self._entries, start, key=lambda entry: entry.start)
+        waiting = [
+            entry
+            for entry in self._entries[max(0, index - 1) : index + 1]
+            if entry.missing and abs(entry.start - start) <= self._tolerance
+        ]
+        if waiting:
+            return min(waiting, key=lambda entry: abs(entry.start - start))
+        unexpected = Entry(start, self._window.seconds, counted=not self._has_marked_cycles)
+        self._entries.insert(index, unexpected)
+        return unexpected
+
+    def _counts(self) -> str:
+        counted = [entry for entry in self._entries if entry.counted]
+        diagnoses = [entry.diagnosis for entry in counted if entry.diagnosis]
+        text = f"{len(diagnoses)} of {len(counted)} diagnosed"
+        if no_verdict := sum(diagnosis.status == "no_verdict" for diagnosis in diagnoses):
+            text += f", {no_verdict} of them with no verdict"
+        if at_rest := sum(entry.at_rest for entry in counted):
+            text += f"; {at_rest} at rest"
+        if missing := self.missing:
+            text += f"; {missing} missing"
+        if others := len(self._diagnosed_starts) - len(diagnoses):
+            text += f"; {others} more outside the marked cycles"
+        return text
+
+    def _cells(self, entry: Entry) -> list[str]:
+        if entry.diagnosis is None:
+            states = ["-" for _ in self._machine.components]
+            return [*states, "at rest" if entry.at_rest else "missing"]
+        truth = self._truth(entry)
+        cells = []
+        for component in self._machine.components:
+            state = _state(entry, component)
+            if truth and state != truth[component]:
+                state += f" (label: {truth[component]})"
+            cells.append(state)
+        status: str = entry.diagnosis.status
+        if entry.diagnosis.reasons:
+            status += f" ({'; '.join(entry.diagnosis.reasons)})"
+        return [*cells, status]
+
+    def _truth(self, entry: Entry) -> dict[str, str]:
+        """Each component's label. It is empty where there is none, or the labels change."""
+        if self._recording.labels is None or not entry.counted:
+            return {}
+        edge = ROUNDING if self._window.hop else LABEL_TOLERANCE * entry.seconds
+        first = self._row_at(entry.start + edge)
+        last = self._row_at(entry.start + entry.seconds - edge)
+        labels, *later = self._recording.labels[first : last + 1].tolist()
+        if UNLABELLED in labels or any(other != labels for other in later):
+            return {}
+        pairs = zip(self._machine.components.items(), labels, strict=True)
+        return {name: component.states[label].name for (name, component), label in pairs}
+
+    def _name(self, entries: list[Entry]) -> str:
+        """What the first column calls these neighbours."""
+        if self._window.hop:
+            origin = self._times[0] - self._first_number * self._recording.seconds
+            start = entries[0].start - origin
+            end = entries[-1].start + self._window.seconds - origin
+            return f"{start:.7g}-{end:.7g}"
+        first = self._first_number + self._row_at(entries[0].start + ROUNDING)
+        last = self._first_number + self._row_at(entries[-1].start + ROUNDING)
+        if entries[0].counted:
+            return f"{first}-{last}" if last > first else str(first)
+        side = "before" if entries[0].start < self._times[0] else "after"
+        return f"{len(entries)} {side} {first}"
+
+    def _row_at(self, t: float) -> int:
         return max(0, bisect.bisect(self._times, t) - 1)
 
-    def _truth(self, start: float) -> list[str]:
-        """Empty with no labels, and for a window during which they change."""
-        if self._recording.labels is None:
-            return []
-        edge = 0.005 if self._window.hop else self._window.seconds / 20
-        first, last = self._cycle(start + edge), self._cycle(start + self._window.seconds - edge)
-        rows = self._recording.labels[first : last + 1].tolist()
-        if UNLABELLED in rows[0] or rows.count(rows[0]) < len(rows):
-            return []
-        components = self._machine.components.values()
-        return [c.states[i].name for c, i in zip(components, rows[0], strict=True)]
 
-    def _name(self, starts: list[float]) -> str:
-        if self._window.hop:
-            origin = self._times[0] - self._first * self._recording.seconds
-            return f"{starts[0] - origin:.7g}-{starts[-1] + self._window.seconds - origin:.7g}"
-        first, last = (self._first + self._cycle(t + 0.005) for t in (starts[0], starts[-1]))
-        return f"{first}-{last}" if last > first else str(first)
+def _state(entry: Entry, component: str) -> str:
+    if entry.diagnosis is None or component not in entry.diagnosis.components:
+        return "-"
+    return entry.diagnosis.components[component].state

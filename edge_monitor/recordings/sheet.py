@@ -27,8 +27,14 @@ NO_VALUE = [
     "i/o timeout",
     "no data",
 ]
-INDEX = "index"  # pandas leaves its index without a heading, and that is often the time
+INDEX = "index"  # pandas leaves its index without a heading, and that is often the time.
 UNIT = re.compile(r"\s*(?:\[(.*)\]|\((.*)\))\s*$")
+
+FIRST_ROWS = 1000  # So many rows are enough to see how a table writes its numbers.
+
+
+class NotNumeric(UserError):
+    """A column holds something other than numbers."""
 
 
 def key_of(name: str) -> str:
@@ -39,8 +45,8 @@ def key_of(name: str) -> str:
 @dataclass
 class Sheet:
     name: str
-    columns: dict[str, Any]  # Arrow arrays, by their headings
-    lines: Integers  # of each row, in the file
+    columns: dict[str, Any]  # The Arrow array under each heading.
+    lines: Integers  # Each row's line in the file.
     units: dict[str, str]
     separator: str = ""
 
@@ -49,7 +55,8 @@ class Sheet:
         for name in names:
             if name in self.columns:
                 return name
-            if len(matches := [c for c in self.columns if key_of(c) == key_of(name)]) > 1:
+            matches = [heading for heading in self.columns if key_of(heading) == key_of(name)]
+            if len(matches) > 1:
                 raise UserError(f"{self.name}: {matches[0]!r} and {matches[1]!r} are both {name}")
             if matches:
                 return matches[0]
@@ -62,7 +69,7 @@ class Sheet:
         try:
             cells = self.columns[heading].cast(pa.string())
         except pa.ArrowException:
-            raise UserError(f"{self.name}: {heading} holds no numbers and no text") from None
+            raise NotNumeric(f"{self.name}: {heading} holds no numbers and no text") from None
         return pc.utf8_trim_whitespace(pc.fill_null(cells, ""))
 
     def numbers(self, heading: str, rows: Integers | None = None) -> tuple[Doubles, Flags]:
@@ -73,26 +80,29 @@ class Sheet:
             filled = pc.fill_null(pc.not_equal(column, ""), False)
             values = None
             # Among decimal commas, 2.400 would pass for a plain number.
-            if first_match(column[:1000], r"\.\d{3}$") is None or not self._has_commas:
+            if first_match(column[:FIRST_ROWS], r"\.\d{3}$") is None or not self._has_commas:
                 with contextlib.suppress(pa.ArrowInvalid):
                     values = pc.if_else(filled, column, None).cast(pa.float64())
-            values = self._written(heading, column, rows) if values is None else values
+            if values is None:
+                values = self._written(heading, column, rows)
         else:
             filled = column.is_valid()
             try:
                 values = column.cast(pa.float64(), safe=False)
             except pa.ArrowException:
-                raise UserError(f"{self.name}: {heading} holds no numbers") from None
+                raise NotNumeric(f"{self.name}: {heading} holds no numbers") from None
         return np.asarray(values), np.asarray(filled)
 
     def _written(self, heading: str, column: Any, rows: Integers | None) -> Any:
+        """Reads numbers as people write them, with words, grouped digits or decimal commas."""
         cells = pc.utf8_lower(column)
         text = pc.if_else(pc.is_in(cells, pa.array(NO_VALUE)), None, cells)
         for word, number in (("true", "1"), ("false", "0"), ("\u2212", "-")):
             text = pc.replace_substring(text, word, number)
-        text = pc.replace_substring_regex(text, r"(\d)[ '\x{a0}\x{202f}](\d{3})", r"\1\2")  # 1 500
+        # Thousands may be set off by a space or an apostrophe, as in 1 500.
+        text = pc.replace_substring_regex(text, r"(\d)[ '\x{a0}\x{202f}](\d{3})", r"\1\2")
         comma = first_match(text, r"\d,\d")
-        only_groups = first_match(text, r"^[-+]?(\d{1,3}(\.\d{3})*|nan)$", False) is None
+        only_groups = first_match(text, r"^[-+]?(\d{1,3}(\.\d{3})*|nan)$", wanted=False) is None
         if comma is not None or (only_groups and self._has_commas and self._decimal_comma):
             if comma is not None and self._decimal_comma is None:
                 raise UserError(
@@ -104,25 +114,26 @@ class Sheet:
             grouped = rf"^[-+]?\d{{1,3}}(\{thousands}\d{{3}})+([.,]\d*)?$"
             plain = pc.replace_substring(text, thousands, "")
             text = pc.if_else(pc.match_substring_regex(text, grouped), plain, text)
-            text = pc.replace_substring(text, ",", ".") if self._decimal_comma else text
+            if self._decimal_comma:
+                text = pc.replace_substring(text, ",", ".")
         try:
             return text.cast(pa.float64())
         except pa.ArrowInvalid:
             number = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"
-            bad = first_match(text, number, False) or 0
-            raise UserError(
+            bad = first_match(text, number, wanted=False) or 0
+            raise NotNumeric(
                 f"{self.where(bad if rows is None else rows[bad])}: {cells[bad].as_py()[:40]!r} "
                 f"in {heading} is not a number; leave a missing sample empty or write NaN"
             ) from None
 
     @cached_property
     def _has_commas(self) -> bool:
-        tops = (column[:1000] for column in self.columns.values() if self.separator)
+        tops = (column[:FIRST_ROWS] for column in self.columns.values() if self.separator)
         return any(first_match(top, r"^\s*[-+]?[\d.]+,\d+\s*$") is not None for top in tops)
 
     @cached_property
     def _decimal_comma(self) -> bool | None:
-        """None if the table does not tell."""
+        """Whether a comma marks decimals in this table, or None if no cell tells."""
 
         def anywhere(pattern: str) -> bool:
             return any(first_match(self.texts(c), pattern) is not None for c in self.columns)
@@ -135,5 +146,6 @@ class Sheet:
 
 
 def first_match(texts: Any, pattern: str, wanted: bool = True) -> int | None:
+    """The first row that matches, or with `wanted` false the first that does not."""
     at: int = pc.index(pc.match_substring_regex(texts, pattern), wanted).as_py()
     return None if at < 0 else at

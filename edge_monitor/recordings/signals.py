@@ -24,16 +24,20 @@ NAME = ["sensor", "tag", "tagname", "name", "variable", "signal", "channel", "po
 VALUE = ["value", "val", "v", "wert"]
 GOOD = r"^(good.*|ok|true|192(\.0)?|)$"
 
+STEPS_AVERAGED = 16
+STEPS_TRIED = 10_000
+
 
 class Series(NamedTuple):
-    times: Doubles  # rising
+    times: Doubles  # They rise.
     values: Floats
 
     @property
     def step(self) -> float:
         """The usual time between samples, over several so that rounding and jitter even out."""
-        apart = min(max(1, len(self.times) // 5), 16)
-        spacings = (self.times[apart:] - self.times[:-apart])[:: len(self.times) // 10_000 + 1]
+        apart = min(max(1, len(self.times) // 5), STEPS_AVERAGED)
+        every = len(self.times) // STEPS_TRIED + 1
+        spacings = (self.times[apart:] - self.times[:-apart])[::every]
         return float(np.median(spacings)) / apart if len(spacings) else np.inf
 
 
@@ -41,10 +45,12 @@ class Series(NamedTuple):
 class Signals:
     sheet: Sheet
     kind: Kind
-    readers: dict[str, Callable[[], Series]]  # by the name in the file, since not all are wanted
+    # A signal is read only when it is called for, by its name in the file: few may be wanted.
+    readers: dict[str, Callable[[], Series]]
 
     def name_of(self, sensor: str, column: str = "") -> str | None:
-        if (wanted := column or sensor) in self.readers:
+        wanted = column or sensor
+        if wanted in self.readers:
             return wanted
         matches = [name for name in self.readers if key_of(name) == key_of(wanted)]
         if len(matches) > 1:
@@ -59,35 +65,34 @@ class Signals:
         if not (name := self.name_of(MARK)):
             return None
         times, values = self.readers[name]()
-        news = np.diff(values, prepend=np.nan) != 0
+        changed = np.diff(values, prepend=np.nan) != 0
         if (values == values[:1]).all() and len(times) < len(self.sheet.lines) / 2:
-            news[:] = True
+            changed[:] = True
         is_flag = np.isin(values, (0, 1)).all()
-        starts: Doubles = times[news & ~np.isnan(values) & ((values != 0) | ~is_flag)]
+        starts: Doubles = times[changed & ~np.isnan(values) & ((values != 0) | ~is_flag)]
         return starts
 
 
 def read_signals(file: File, machine: Machine | None, options: Options) -> Signals:
-    sensors = [s.column or name for name, s in machine.sensors.items()] if machine else []
+    sensors = []
+    if machine:
+        sensors = [sensor.column or name for name, sensor in machine.sensors.items()]
     sheet = read_sheet(file, [*TIME, *NAME, *VALUE, *sensors])
     if not len(sheet.lines):
         raise UserError(f"{file} has no rows below its header")
-    # A sensor may well be called T.
-    names = [n for n in TIME if (found := sheet.find(n)) and found not in sensors and found != "T"]
-    time, date = sheet.find(*names), sheet.find("date", "datum")
-    first = next(iter(sheet.columns))
-    if not time and first_match(sheet.texts(first)[:1], r"\d:\d\d") is not None:
-        time = first
-    time = time or sheet.find(INDEX)
+    time = _time_heading(sheet, sensors)
+    date = sheet.find("date", "datum")
     if time:
         times = read_times(sheet, time, options, date if date != time else None)
-        if not (timed := np.isfinite(times.seconds)).all():
+        timed = np.isfinite(times.seconds)
+        if not timed.all():
             raise UserError(f"{sheet.where(int(timed.argmin()))}: the row has no time")
     else:
         times = Times(np.arange(len(sheet.lines), dtype=float), "counted")
     read = partial(_series, sheet, times.seconds)
-    tag, value = sheet.find(*NAME), sheet.find(*VALUE)
-    if not (time and tag and value):
+    tag = sheet.find(*NAME)
+    value = sheet.find(*VALUE)
+    if not (time and tag and value):  # It is a wide table.
         headings = [heading for heading in sheet.columns if heading not in (time, date, INDEX)]
         return Signals(sheet, times.kind, {h: partial(read, h, h, None) for h in headings})
     tags = sheet.texts(tag).combine_chunks().dictionary_encode()
@@ -97,15 +102,25 @@ def read_signals(file: File, machine: Machine | None, options: Options) -> Signa
     return Signals(sheet, times.kind, {n: partial(read, n, value, rows) for n, rows in pairs})
 
 
+def _time_heading(sheet: Sheet, sensors: list[str]) -> str | None:
+    for name in TIME:
+        heading = sheet.find(name)
+        # A column T is more likely a temperature than the time.
+        if heading and heading not in sensors and heading != "T":
+            return heading
+    first = next(iter(sheet.columns))
+    if first_match(sheet.texts(first)[:1], r"\d:\d\d") is not None:
+        return first
+    return sheet.find(INDEX)
+
+
 def _series(sheet: Sheet, clock: Doubles, name: str, heading: str, rows: Integers | None) -> Series:
+    """Reads a whole column of a wide table, or the given rows of a long one."""
     values, filled = sheet.numbers(heading, rows)
     if rows is None:
         # A slow sensor may be padded with NaN, which then says no more than an empty cell.
-        filled = (
-            filled & ~np.isnan(values)
-            if np.isnan(values[filled]).sum() > filled.sum() / 3
-            else filled
-        )
+        if np.isnan(values[filled]).sum() > filled.sum() / 3:
+            filled = filled & ~np.isnan(values)
     elif quality := sheet.find("quality", "status"):
         cells = pc.utf8_trim_whitespace(sheet.columns[quality].take(rows).cast(pa.string()))
         good = np.asarray(
@@ -116,18 +131,23 @@ def _series(sheet: Sheet, clock: Doubles, name: str, heading: str, rows: Integer
                 f"{sheet.where(rows[0])}: no sample of {name} has a good {quality}; "
                 f"if {cells[0].as_py()[:40]!r} means good, write Good or remove that column"
             )
-        values, filled = np.where(good, values, np.nan), np.ones_like(filled)
+        values = np.where(good, values, np.nan)
+        filled = np.ones_like(filled)
     chosen = np.flatnonzero(filled) if rows is None else rows[filled]
+    times = clock[chosen]
     with np.errstate(over="ignore"):
-        times, samples = clock[chosen], values[filled].astype(np.float32)
+        samples = values[filled].astype(np.float32)
     if (np.diff(times) <= 0).any():
         order = np.argsort(times, kind="stable")
-        times, samples, chosen = times[order], samples[order], chosen[order]
+        times = times[order]
+        samples = samples[order]
+        chosen = chosen[order]
         again = np.diff(times, prepend=-np.inf) == 0
-        if (clash := again & (np.abs(np.diff(samples, prepend=samples[:1])) > 0)).any():
+        clash = again & (np.abs(np.diff(samples, prepend=samples[:1])) > 0)
+        if clash.any():
             raise UserError(
                 f"{sheet.where(chosen[clash.argmax()])}: {name} has another value at this same "
                 "time; the times are too coarse for its rate, or the clock was set back"
             )
-        times, samples = times[~again], samples[~again]
+        return Series(times[~again], samples[~again])
     return Series(times, samples)

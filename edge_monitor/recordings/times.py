@@ -15,7 +15,10 @@ from edge_monitor.recordings.sheet import Sheet, first_match
 
 UNITS = {unit: 1 / count for unit, count in PER_SECOND.items()}
 UNITS |= {"µs": 1e-6, "sec": 1, "seconds": 1, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
+DAY = 86_400
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+CLOCK_OR_DATE = r":|\d[-./ ]\w+[-./ ]\d|^[A-Za-z]+ \d"
+# The groups a, b and c are the three parts of a date, in the order in which they are written.
 WRITTEN = (
     r"^(?:[a-z]+day,? )?"
     r"(?:(?P<a>\d{1,4}|[a-z]{3,9})(?P<sep>[-./ ]) ?(?P<b>\d{1,2}|[a-z]{3,9}),?[-./ ] ?"
@@ -24,12 +27,14 @@ WRITTEN = (
     r"(?P<zone>z|utc|gmt|(?P<hours>[-+]\d\d):?(?P<minutes>\d\d)?)?$"
 )
 
-# local: a date with no zone, taken as UTC. elapsed: in seconds. counted: in no known unit.
+# A "zoned" time is a date with its zone, and a "local" one is a date that is taken as UTC.
+# An "elapsed" time is in seconds from an unknown moment, and a "counted" one is in no known unit.
 Kind = Literal["zoned", "local", "elapsed", "counted"]
+DATED: tuple[Kind, ...] = ("zoned", "local")
 
 
 class Times(NamedTuple):
-    seconds: Doubles  # NaN for an empty cell
+    seconds: Doubles  # An empty cell gives NaN.
     kind: Kind
 
 
@@ -40,19 +45,22 @@ def read_times(sheet: Sheet, heading: str, options: Options, date: str | None = 
         return Times(_seconds(column), "elapsed")
     if pa.types.is_timestamp(column.type):
         times = Times(_seconds(column), "zoned" if column.type.tz else "local")
-    elif (
-        not pa.types.is_floating(column.type)
-        and first_match(texts := sheet.texts(heading), r":|\d[-./ ]\w+[-./ ]\d|^[A-Za-z]+ \d")
-        is not None
-    ):
-        if date and first_match(texts, r"^\d{1,2}:") is not None:
-            texts = pc.binary_join_element_wise(sheet.texts(date), texts, " ")
-        times = _iso(texts) or _written(sheet, texts, options)
-    else:
+    elif pa.types.is_floating(column.type):
         times = _numbers(sheet, heading)
+    else:
+        times = _from_text(sheet, heading, options, date)
     if times.kind == "local" and options.timezone:
         return Times(_in_zone(sheet, times.seconds, options.timezone), "zoned")
     return times
+
+
+def _from_text(sheet: Sheet, heading: str, options: Options, date: str | None) -> Times:
+    texts = sheet.texts(heading)
+    if first_match(texts, CLOCK_OR_DATE) is None:
+        return _numbers(sheet, heading)
+    if date and first_match(texts, r"^\d{1,2}:") is not None:
+        texts = pc.binary_join_element_wise(sheet.texts(date), texts, " ")
+    return _iso(texts) or _written(sheet, texts, options)
 
 
 def _seconds(column: Any) -> Doubles:
@@ -71,11 +79,11 @@ def _numbers(sheet: Sheet, heading: str) -> Times:
 
 
 def _iso(texts: Any) -> Times | None:
-    """Fifty times as fast as the general way."""
+    """Arrow reads ISO 8601 fifty times as fast as `_written` does. Other times give None."""
     kinds: dict[Kind, str | None] = {"zoned": "UTC", "local": None}
     for kind, zone in kinds.items():
         try:
-            texts[:1].cast(pa.timestamp("ns", zone))
+            texts[:1].cast(pa.timestamp("ns", zone))  # The first row fails sooner than all.
             return Times(_seconds(texts.cast(pa.timestamp("ns", zone))), kind)
         except pa.ArrowInvalid:
             pass
@@ -84,7 +92,8 @@ def _iso(texts: Any) -> Times | None:
 
 def _written(sheet: Sheet, texts: Any, options: Options) -> Times:
     def refuse(rows: Any, why: str) -> None:
-        if (rows := np.asarray(rows) & filled).any():
+        rows = np.asarray(rows) & filled
+        if rows.any():
             row = int(rows.argmax())
             raise UserError(f"{sheet.where(row)}: {texts[row].as_py()[:40]!r} {why}")
 
@@ -116,36 +125,36 @@ def _written(sheet: Sheet, texts: Any, options: Options) -> Times:
     )
     clock = np.where(filled, 3600 * hour + 60 * number("minute") + number("second"), np.nan)
     if not has("a").any():
-        midnights = np.cumsum(np.diff(clock, prepend=clock[:1]) < -43_200)
-        return Times(clock + 86_400 * midnights, "elapsed")
+        midnights = np.cumsum(np.diff(clock, prepend=clock[:1]) < -DAY / 2)
+        return Times(clock + DAY * midnights, "elapsed")
 
-    a, b, c = month("a"), month("b"), number("c")
-    year_first, either = has("a", r"\d{4}"), has("a", r"^\d\d?$") & has("b", r"\d")
-    # Points between the numbers mean that the day comes first, wherever they are used.
-    order = options.dates or (
-        "dmy"
-        if (either & ((a > 12) | has("sep", r"\."))).any()
-        else "mdy"
-        if (either & (b > 12)).any()
-        else None
-    )
-    if not options.dates:
+    a = month("a")
+    b = month("b")
+    c = number("c")
+    year_first = has("a", r"\d{4}")
+    either = has("a", r"^\d\d?$") & has("b", r"\d")  # These may begin with the day or the month.
+    order = options.dates
+    if not order:
+        # Points between the numbers mean that the day comes first, wherever they are used.
+        if (either & ((a > 12) | has("sep", r"\."))).any():
+            order = "dmy"
+        elif (either & (b > 12)).any():
+            order = "mdy"
         short = either & has("sep", "-") & ~has("c", r"\d{4}")
         refuse(short, "could begin with the year; write that in full, or pass --dates dmy or mdy")
     if not order:
         refuse(either & (a != b), "could begin with the day or the month; pass --dates dmy or mdy")
     month_first = has("a", "[a-z]") | (either & (order == "mdy"))
     year = np.where(year_first, a, np.where(c < 100, 2000 + c, c))
-    months, day = np.where(month_first, a, b), np.where(year_first, c, np.where(month_first, b, a))
+    months = np.where(month_first, a, b)
+    day = np.where(year_first, c, np.where(month_first, b, a))
     first = ((year - 1970) * 12 + months - 1).astype(int).astype("datetime64[M]")
     days = first.astype("datetime64[D]") + (day - 1).astype(int)
     refuse((months < 1) | (months > 12) | (days.astype("datetime64[M]") != first), "is no date")
     if has("zone").any():
         refuse(~has("zone"), "has no time zone, where other rows have one")
     ahead = 3600 * number("hours") + 60 * number("minutes") * np.where(has("hours", "-"), -1, 1)
-    return Times(
-        86_400 * days.astype(int) + clock - ahead, "zoned" if has("zone").any() else "local"
-    )
+    return Times(DAY * days.astype(int) + clock - ahead, "zoned" if has("zone").any() else "local")
 
 
 def _in_zone(sheet: Sheet, seconds: Doubles, zone: str) -> Doubles:

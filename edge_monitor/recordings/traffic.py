@@ -5,11 +5,24 @@ import math
 import msgspec
 
 from edge_monitor.config.machine import MARK, Machine
+from edge_monitor.config.settings import Asset
 from edge_monitor.recordings.numbers import as_written
-from edge_monitor.recordings.recording import Recording
+from edge_monitor.recordings.recording import Piece, Recording
 
 # When the message is due, the last level of its topic, and its payload.
 Outgoing = tuple[float, str, bytes]
+
+MIN_PAUSE = 20.0  # The daemon takes a silence of this many seconds for a jump in time.
+
+
+def pause_between_stretches(settings: Asset, machine: Machine) -> float:
+    """The seconds to leave between stretches that have no times of their own.
+
+    No sliding window may span two stretches, and the daemon must take the pause for a stop of the
+    machine: a gap shorter than `data_timeout` would count as running time that went unwatched.
+    Cycles need no pause.
+    """
+    return settings.data_timeout + MIN_PAUSE if machine.window.hop else 0.0
 
 
 def cycle_messages(
@@ -20,16 +33,40 @@ def cycle_messages(
     marks: bool = True,
     singly: bool = False,
 ) -> list[Outgoing]:
-    """One cycle in sending order: blocks of a second, each due when it is full, or samples."""
-    marks = marks and recording.marked and not machine.window.hop
-    messages = [(start, MARK, msgspec.json.encode({"t": start}))] if marks else []
-    for sensor, stream in recording.streams.items():
+    """The messages of one cycle, with those of the samples that follow it."""
+    return [
+        message
+        for piece in recording.pieces(cycle)
+        for message in piece_messages(recording, piece, start, machine, marks, singly)
+    ]
+
+
+def piece_messages(
+    recording: Recording,
+    piece: Piece,
+    row_start: float,
+    machine: Machine,
+    marks: bool,
+    singly: bool,
+) -> list[Outgoing]:
+    """Single samples, or blocks of a second that are each due when full, in sending order."""
+    start = row_start + piece.offset
+    messages = []
+    if marks and piece.is_row and recording.marked and not machine.window.hop:
+        messages.append((start, MARK, msgspec.json.encode({"t": start})))
+    for sensor, stream in piece.streams.items():
         hz = recording.hz(sensor)
         rate = {} if math.isclose(hz, machine.sensors[sensor].hz) else {"hz": hz}
-        size = 1 if singly else math.ceil(hz)
-        values = as_written(stream[cycle])  # NaN is encoded as null
-        for at in range(0, len(values), size):
-            t, block = start + at / hz, values[at : at + size]
-            payload = msgspec.json.encode({"t": t, "v": block[0] if singly else block, **rate})
-            messages.append((t if singly else t + len(block) / hz, sensor, payload))
+        values = as_written(stream)  # NaN is encoded as null.
+        if singly:
+            for index, value in enumerate(values):
+                t = start + index / hz
+                messages.append((t, sensor, msgspec.json.encode({"t": t, "v": value, **rate})))
+        else:
+            block_size = math.ceil(hz)
+            for index in range(0, len(values), block_size):
+                t = start + index / hz
+                block = values[index : index + block_size]
+                payload = msgspec.json.encode({"t": t, "v": block, **rate})
+                messages.append((t + len(block) / hz, sensor, payload))
     return sorted(messages, key=lambda message: message[0])
