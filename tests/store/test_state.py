@@ -94,7 +94,8 @@ def test_nothing_is_written_to_flash_between_alerts(press, tmp_path):
 
 
 def test_old_history_goes_first_and_an_unsent_alert_never(tmp_path):
-    store, events = store_in(tmp_path, disk_cap_mb=20), play("1100" * 4000)
+    store = store_in(tmp_path, disk_cap_mb=20)
+    events = play("10" * 4000, raise_after=0, clear_after=0)
     letters = [store.post("edge-monitor/rig1/alerts/valve", event) for event in events]
     store.mark_sent(letters[1:])
     store.close()
