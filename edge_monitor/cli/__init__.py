@@ -1,37 +1,28 @@
-"""The `edge-monitor` command. Each subcommand is a module with `configure` and `run`.
+"""The `edge-monitor` command. Each module here with `configure` and `run` is a subcommand.
 
-A subcommand imports numpy, torch and the like inside `run`, so that the others start quickly.
+Its name is the module's, and its help is the module's docstring. All the modules are imported at
+each start, so a subcommand imports numpy, torch and the like inside `run`.
 """
 
 import argparse
+import importlib
 import os
+import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from edge_monitor.base.errors import Failure, UserError
-from edge_monitor.cli import (
-    ack,
-    check,
-    demo,
-    diagnose,
-    evaluate,
-    export,
-    history,
-    replay,
-    run,
-    schemas,
-    shelve,
-    simulate,
-    train,
-    unshelve,
-    watch,
-)
 
-COMMANDS = [demo, run, check, watch, ack, shelve, unshelve, history]
-COMMANDS += [export, replay, diagnose, train, evaluate, simulate, schemas]
-EXTRAS = {"safetensors": "train", "sklearn": "train", "matplotlib": "train", "amqtt": "demo"}
-EXTRAS["pyarrow"] = "tables"
+# This names the extra that installs each optional package.
+EXTRAS = {
+    "safetensors": "train",
+    "sklearn": "train",
+    "matplotlib": "train",
+    "amqtt": "demo",
+    "pyarrow": "tables",
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -44,8 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="edge-monitor", description="Tells which part of a hydraulic machine is failing."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in COMMANDS:
-        name = module.__name__.rpartition(".")[2]
+    for name, module in _subcommands():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
         module.configure(command)
@@ -65,6 +55,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 1
     return 0
+
+
+def _subcommands() -> Iterator[tuple[str, ModuleType]]:
+    for found in pkgutil.iter_modules(__path__):
+        module = importlib.import_module(f"{__name__}.{found.name}")
+        if hasattr(module, "configure"):
+            yield found.name, module
 
 
 def _report(error: Failure) -> int:

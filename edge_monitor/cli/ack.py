@@ -2,17 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from edge_monitor.cli import arguments, operate
+from edge_monitor.cli import operate
 
 
 def configure(parser: ArgumentParser) -> None:
     operate.add_alert(parser)
-    parser.add_argument(
-        "--seq",
-        type=arguments.whole(1, 2**53),
-        metavar="N",
-        help="the event that you saw; refused if there has been another since",
-    )
+    operate.add_seq(parser)
 
 
 def run(options: Namespace) -> None:

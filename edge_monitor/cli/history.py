@@ -7,6 +7,9 @@ from pathlib import Path
 from edge_monitor.base.columns import format_columns
 from edge_monitor.cli import arguments
 from edge_monitor.config.load import load_config
+from edge_monitor.protocol.messages import Alert
+
+COLUMNS = ["time", "asset", "component", "seq", "event", "state", "id", "by", "reason"]
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -23,23 +26,14 @@ def run(options: Namespace) -> None:
     config = load_config(options.config)
     events = read_history(Path(config.state_dir), options.asset, options.last)
     if options.asset and not events:
-        config.asset(options.asset)
+        config.asset(options.asset)  # This fails for a mistyped name.
     if not sys.stdout.isatty():
         sys.stdout.writelines(event.encode().decode() + "\n" for event in events)
         return
-    rows = [["time", "asset", "component", "seq", "event", "state", "id", "by", "reason"]]
-    rows += [
-        [
-            e.time,
-            e.asset,
-            e.component,
-            str(e.seq),
-            e.event,
-            e.state,
-            e.id,
-            e.by or "",
-            e.reason or "",
-        ]
-        for e in events
-    ]
-    print(format_columns(rows))
+    rows = [[_cell(event, column) for column in COLUMNS] for event in events]
+    print(format_columns([COLUMNS, *rows]))
+
+
+def _cell(event: Alert, column: str) -> str:
+    value = getattr(event, column)
+    return "" if value is None else str(value)

@@ -1,4 +1,4 @@
-"""What `ack`, `shelve` and `unshelve` share."""
+"""What the commands that act on an alert share: their arguments, and the way to the daemon."""
 
 import getpass
 import os
@@ -10,7 +10,7 @@ import msgspec
 
 from edge_monitor.base.errors import UserError
 from edge_monitor.cli import arguments
-from edge_monitor.protocol.messages import Command
+from edge_monitor.protocol.messages import MAX_SEQ, Action, Command
 
 
 def add_alert(parser: ArgumentParser, needs_reason: bool = False) -> None:
@@ -23,14 +23,24 @@ def add_alert(parser: ArgumentParser, needs_reason: bool = False) -> None:
     arguments.add_broker(parser)
 
 
-def carry_out(options: Namespace, action: str, **more: Any) -> None:
+def add_seq(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--seq",
+        type=arguments.whole(0, MAX_SEQ),
+        metavar="N",
+        help="the event that you saw; declined if there has been another since",
+    )
+
+
+def carry_out(options: Namespace, action: Action, **more: Any) -> None:
+    """Send the command, and print the daemon's reply. `more` has further fields of `Command`."""
     import asyncio
 
     from edge_monitor.mqtt.commands import send_command
 
     config = arguments.client_config(options)
     if config.assets and options.config:
-        config.asset(options.asset)
+        config.asset(options.asset)  # This fails for an asset that the file does not have.
     fields = {
         "request": secrets.token_hex(12),
         "action": action,

@@ -17,7 +17,8 @@ def configure(parser: ArgumentParser) -> None:
         metavar="DURATION",
         help="such as 90s, 30m, 8h (the default) or 2d",
     )
+    operate.add_seq(parser)
 
 
 def run(options: Namespace) -> None:
-    operate.carry_out(options, "shelve", seconds=options.seconds)
+    operate.carry_out(options, "shelve", seconds=options.seconds, seq=options.seq)

@@ -24,7 +24,7 @@ from edge_monitor.daemon.work import Item, Rebirth, Silence, Work
 from edge_monitor.inference.judgement import Judgement
 from edge_monitor.inference.model import Model
 from edge_monitor.protocol import topics
-from edge_monitor.protocol.messages import Alert, Command, Pong
+from edge_monitor.protocol.messages import MAX_SEQ, Alert, Command, Pong
 from edge_monitor.protocol.topics import OutboundMessage
 from edge_monitor.store.recorder import Recorder
 from edge_monitor.store.sample_log import Bookmark
@@ -34,7 +34,6 @@ from edge_monitor.windows.aligner import Window
 log = structlog.get_logger()
 
 ROOM = 200_000  # This many bytes of recordings go at each tick, until the state can be written.
-MAX_SEQ = 2**53  # Every reader of JSON can count up to here.
 FAILED = Judgement("error", {}, ["the model failed; the daemon's log has the cause"], {})
 
 

@@ -19,6 +19,7 @@ Condition = Literal["good", "maintenance_required", "out_of_specification", "fai
 SIGNS = {"ok": "·", "advisory": "●", "warning": "▲", "critical": "■"}
 Short = Annotated[str, msgspec.Meta(max_length=128)]
 LONGEST_SHELF = 90 * 86_400  # seconds
+MAX_SEQ = 2**53  # Every reader of JSON can count up to here.
 
 
 class Message(msgspec.Struct, frozen=True, tag_field="schema", tag=1):
