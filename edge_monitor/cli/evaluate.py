@@ -75,7 +75,7 @@ def run(options: Namespace) -> None:
     from edge_monitor.evaluation.study import Study
     from edge_monitor.inference.torchscript import choose_device
     from edge_monitor.training.networks.attention import ARRANGEMENTS
-    from edge_monitor.training.train import Plan
+    from edge_monitor.training.plan import Plan
 
     study = Study(recording, machine, choose_device(options.device), options.out)
     if bundle:

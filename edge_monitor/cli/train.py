@@ -2,10 +2,17 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge_monitor.base.errors import UserError
 from edge_monitor.cli import arguments, reading
+
+if TYPE_CHECKING:
+    from edge_monitor.config.bundle import Bundle
+    from edge_monitor.recordings.recording import Recording
+    from edge_monitor.training.plan import Plan
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,50 +33,81 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.config.bundle import ANOMALY, write_bundle
+    from edge_monitor.config.bundle import ANOMALY
 
-    out: Path = options.out
-    arguments.check_writable(out)
-    options.machine = options.machine or str(out.with_suffix(".toml"))
+    arguments.check_writable(options.out)
+    options.machine = options.machine or str(options.out.with_suffix(".toml"))
     _draft_if_absent(options)
     machine = arguments.machine_to_train(options)
     recording = reading.read(options, machine)
 
-    from edge_monitor.cli.progress import progress_bar
-    from edge_monitor.evaluation.held_out import held_out_score
-    from edge_monitor.inference.torchscript import choose_device
     from edge_monitor.training.check_labels import check_labels
-    from edge_monitor.training.examples import cut_examples
-    from edge_monitor.training.healthy import has_faults, train_on_healthy
-    from edge_monitor.training.train import Plan, train, windows_by_state
+    from edge_monitor.training.healthy import has_faults
+    from edge_monitor.training.plan import Plan
 
     if options.arch and options.arch != ANOMALY:
         recording.require_labels()
     for warning in check_labels(recording, machine, only_healthy=options.arch == ANOMALY):
-        _say(warning)
+        _warn(warning)
     architecture = options.arch or (None if has_faults(recording) else ANOMALY)
     plan = Plan.make(machine, architecture, options.epochs, options.recipe == "paper")
-    device = choose_device(options.device)
     if plan.architecture == ANOMALY:
-        if recording.labels is None or not machine.components:
-            _say("no component of the recording is labelled, so all of it is taken to be healthy")
-        bundle = train_on_healthy(recording, machine, options.seed, options.note)
+        _train_anomaly_model(options, recording, plan)
     else:
-        examples = cut_examples(recording, machine)
-        for component, counts in windows_by_state(examples, machine).items():
-            if absent := " or ".join(state for state, count in counts.items() if not count):
-                _say(f"the model will never report {component} as {absent}: there is no example")
-        with progress_bar(f"Training on {device.type}", plan.epochs) as step:
-            bundle = train(examples, plan, options.seed, device, step, options.note)
-    if not machine.window.hop and not bundle.part("template"):
-        _say("no sensor shows reliably where a cycle starts; this model needs exact marks")
-    write_bundle(bundle, out)
-    size = out.stat().st_size / 1e6
-    print(f"Wrote {out}: {bundle.name}, {plan.architecture}, {size:.1f} MB", flush=True)
+        _train_classifier(options, recording, plan)
+
+
+def _train_anomaly_model(options: Namespace, recording: "Recording", plan: "Plan") -> None:
+    from edge_monitor.evaluation.alarms import held_out_alarms
+    from edge_monitor.training.healthy import train_on_healthy
+
+    machine = plan.machine
+    if recording.labels is None or not machine.components:
+        _warn("no component of the recording is labelled, so all of it is taken to be healthy")
+    _write(train_on_healthy(recording, machine, options.seed, options.note), options.out)
+    if not options.no_score:
+        print(_score(lambda: held_out_alarms(recording, machine, options.seed)))
+
+
+def _train_classifier(options: Namespace, recording: "Recording", plan: "Plan") -> None:
+    from edge_monitor.cli.progress import progress_bar
+    from edge_monitor.evaluation.held_out import held_out_score
+    from edge_monitor.inference.torchscript import choose_device
+    from edge_monitor.training.examples import cut_examples
+    from edge_monitor.training.learn import windows_by_state
+    from edge_monitor.training.train import train
+
+    device = choose_device(options.device)
+    examples = cut_examples(recording, plan.machine)
+    for component, counts in windows_by_state(examples, plan.machine).items():
+        if absent := " or ".join(state for state, count in counts.items() if not count):
+            _warn(f"the model cannot learn {component} as {absent}: there is no example")
+    with progress_bar(f"Training on {device.type}", plan.epochs) as step:
+        bundle = train(examples, plan, options.seed, device, step, options.note)
+    _write(bundle, options.out)
     if not options.no_score:
         with progress_bar("Training again, to score", plan.epochs) as step:
-            score = held_out_score(recording, plan, options.seed, device, step)
+            score = _score(lambda: held_out_score(recording, plan, options.seed, device, step))
         print(score)
+
+
+def _write(bundle: "Bundle", out: Path) -> None:
+    from edge_monitor.config.bundle import write_bundle
+
+    manifest = bundle.manifest
+    if not manifest.machine.window.hop and not bundle.part("template"):
+        _warn("no sensor shows reliably where a cycle starts; this model needs exact marks")
+    write_bundle(bundle, out)
+    size = out.stat().st_size / 1e6
+    print(f"Wrote {out}: {bundle.name}, {manifest.architecture}, {size:.1f} MB", flush=True)
+
+
+def _score(work_out: Callable[[], str]) -> str:
+    """The bundle has been written, so a recording too short to score is no failure."""
+    try:
+        return work_out()
+    except UserError as error:
+        return f"There is no held-out score: {error}"
 
 
 def _draft_if_absent(options: Namespace) -> None:
@@ -90,5 +128,5 @@ def _draft_if_absent(options: Namespace) -> None:
         )
 
 
-def _say(warning: str) -> None:
+def _warn(warning: str) -> None:
     print(f"warning: {warning}", file=sys.stderr)

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from edge_monitor.evaluation.score import Outcome
+from edge_monitor.inference.profile import state_counts, state_parts
 from edge_monitor.training.examples import Examples
 from edge_monitor.training.fit import Trainer
 from edge_monitor.training.networks.attention import ARRANGEMENTS
 from edge_monitor.training.networks.ma_ms1dcnn import MaMs1dcnn
-from edge_monitor.training.networks.shape import Shape
 from edge_monitor.training.recipes import Recipe
 from edge_monitor.windows.normalizer import normalize
 
@@ -17,10 +17,10 @@ from edge_monitor.windows.normalizer import normalize
 def ablate(trainer: Trainer, recipe: Recipe, train: Examples, test: Examples) -> Outcome:
     inputs = trainer.inputs
     values = normalize(inputs, test.windows(inputs, np.arange(len(test)))).values
-    bounds = np.cumsum(Shape.of(trainer.machine, inputs).states)[:-1]
+    parts = state_parts(state_counts(trainer.machine))
     predictions = {}
     for name, attention in ARRANGEMENTS.items():
         network, _ = trainer.fit(partial(MaMs1dcnn, attention=attention), train, recipe)
-        parts = np.split(trainer.logits(network, values), bounds, axis=1)
-        predictions[name] = np.column_stack([part.argmax(1) for part in parts])
+        logits = trainer.logits(network, values)
+        predictions[name] = np.column_stack([logits[:, part].argmax(1) for part in parts])
     return Outcome(test.labels, predictions, np.zeros(0), np.zeros(0, bool))

@@ -18,11 +18,11 @@ from edge_monitor.evaluation.folds import Fold
 from edge_monitor.evaluation.insight import Insight, look_inside
 from edge_monitor.evaluation.report import html_report
 from edge_monitor.evaluation.score import Outcome, score, summarize
-from edge_monitor.inference.classifier import Classifier
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import Examples, cut_examples, measure_inputs
 from edge_monitor.training.fit import Trainer
-from edge_monitor.training.train import Plan, train
+from edge_monitor.training.plan import Plan
+from edge_monitor.training.train import train
 
 FORMAT = 1
 
@@ -31,7 +31,10 @@ class Study:
     def __init__(
         self, recording: Recording, machine: Machine, device: torch.device, out: Path
     ) -> None:
-        self._recording, self._machine, self._device, self._out = recording, machine, device, out
+        self._recording = recording
+        self._machine = machine
+        self._device = device
+        self._out = out
         self._outcomes: list[Outcome] = []
         self._losses: dict[str, list[list[float]]] = {}
         self._held_out: dict[str, list[int]] = {}
@@ -39,7 +42,7 @@ class Study:
 
     def add_bundle(self, name: str, bundle: Bundle, test: Examples | None = None) -> None:
         test = test or self._windows(np.ones(len(self._recording), bool))
-        self._outcomes.append(score(Classifier(bundle, self._device), test))
+        self._outcomes.append(score(bundle, self._device, test))
         self._losses[name] = bundle.manifest.training.get("loss_by_epoch", [])
         self._insight = self._insight or look_inside(bundle, test)
 
@@ -75,10 +78,9 @@ class Study:
         return result
 
     def _windows(self, cycles: Flags) -> Examples:
-        """Those that the daemon would cut."""
-        test = cut_examples(self._recording, self._machine, self._machine.window.period).within(
-            cycles
-        )
+        """The windows that the daemon would cut from those cycles."""
+        period = self._machine.window.period
+        test = cut_examples(self._recording, self._machine, period).within(cycles)
         if not len(test):
             raise UserError("no whole window is left to score; use a longer recording")
         return test

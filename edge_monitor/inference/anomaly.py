@@ -1,42 +1,72 @@
-"""A model of healthy data alone: how far a window lies from it, and which sensors make it so."""
+"""A model of healthy data alone: how far a window lies from it, and which sensors make it so.
 
+It blames no sensor for a reading that is odd, since an odd reading is all that a fault would show.
+"""
+
+from collections.abc import Sequence
+
+from edge_monitor.config.bundle import Bundle
 from edge_monitor.config.machine import UNKNOWN
+from edge_monitor.config.settings import Device
+from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.evidence import MAX_SENSORS
 from edge_monitor.inference.judgement import Judgement
-from edge_monitor.inference.model import TrainedModel
-from edge_monitor.inference.screening import Screened
+from edge_monitor.inference.ranges import Ranges
+from edge_monitor.inference.screening import Screen, Screened
+from edge_monitor.inference.triage import Triage, too_few_sensors
 from edge_monitor.protocol.messages import Evidence, Verdict
+from edge_monitor.windows.aligner import Window
 
-STEEPNESS = 8  # of the confidence, which is 0.5 at the threshold and 0.96 at 1.5 times it
+STEEPNESS = 8  # The confidence is 0.5 at the threshold, and 0.96 at 1.5 times it.
+LEAST_SCORE = 1e-3
+TRIPPED_SCORE = 10.0  # A switch leaves no doubt.
 
 
-class AnomalyModel(TrainedModel):
-    def decide(self, windows: list[Screened]) -> list[Judgement]:
-        return [*map(self._decide, windows)]
+class AnomalyDetector(Detector):
+    def __init__(self, bundle: Bundle, device: Device) -> None:
+        self.machine = bundle.manifest.machine
+        ((self._component, component),) = self.machine.components.items()
+        self._normal, self._anomaly = component.states
+        self._screen = Screen(bundle)
+        self._triage = Triage(bundle, self._screen)
+        self._ranges = Ranges(self._screen)
+
+    def judge(self, windows: Sequence[Window]) -> list[Judgement]:
+        return self._triage.judge(windows, lambda fit: [self._decide(each) for each in fit])
+
+    def rehearse(self, window: Window) -> None:
+        self._decide(self._triage.rehearse(window))
 
     def _decide(self, window: Screened) -> Judgement:
-        ((name, component),) = self.manifest.machine.components.items()
-        score, reasons = max(window.novelty, 1e-3), self.reasons(window.problems)
-        if score <= 1 and window.left_out:
+        if refusal := too_few_sensors(self._screen, window):
+            return refusal
+        reasons = self._screen.reasons(window.problems)
+        score = max(
+            LEAST_SCORE,
+            window.novelty,
+            float(self._ranges.excess(window).max()),
+            TRIPPED_SCORE if window.tripped else 0.0,
+        )
+        confidence = round(1 / (1 + min(score, 1 / score) ** STEEPNESS), 4)
+        if score > 1:
+            state = self._anomaly
+            evidence = self._evidence(window)
+            verdict = Verdict(state.name, state.severity, confidence, evidence, round(score, 3))
+            if timing := self._triage.changed_timing(window):
+                reasons.append(timing)
+        elif window.left_out:
             # A fault may show in one sensor alone, and must not clear when that one fails.
-            reasons.append(f"{name}: cannot be called healthy without every sensor")
+            reasons.append(f"{self._component}: cannot be called healthy without every sensor")
             verdict = Verdict(UNKNOWN, None, 0.0, None, round(score, 3))
         else:
-            state = component.states[score > 1]
-            confidence = round(1 / (1 + min(score, 1 / score) ** STEEPNESS), 4)
-            evidence = self._deviating(window) if score > 1 else None
-            verdict = Verdict(state.name, state.severity, confidence, evidence, round(score, 3))
-        return Judgement("", window.problems, reasons, {name: verdict})
+            state = self._normal
+            verdict = Verdict(state.name, state.severity, confidence, None, round(score, 3))
+        return Judgement("", window.problems, reasons, {self._component: verdict})
 
-    def _deviating(self, window: Screened) -> Evidence:
-        """Leave out the sensor that explains the most, until the rest are usual."""
-        left_out, named = window.left_out, list[str]()
-        while len(named) < MAX_SENSORS and len(left_out) < len(self.sensors):
-            others = [i for i in range(len(self.sensors)) if i not in left_out]
-            choices = [left_out | {i} for i in others]
-            novelties = self.screen.novelties(window, choices)
-            left_out = choices[best := novelties.argmin()]
-            named.append(self.sensors[others[best]])
-            if novelties[best] <= 1:
-                break
-        return Evidence(named, (0.0, self.manifest.machine.window.seconds))
+    def _evidence(self, window: Screened) -> Evidence:
+        """Names the tripped switches, the sensors beyond their range, and then the oddest."""
+        sensors = [*window.tripped, *self._ranges.outside(window)]
+        if window.novelty > 1:
+            sensors += self._screen.oddest(window, MAX_SENSORS)
+        named = list(dict.fromkeys(sensors))[:MAX_SENSORS]
+        return Evidence(self._screen.names(named), (0.0, self._screen.seconds))

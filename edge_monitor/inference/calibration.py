@@ -3,17 +3,30 @@
 from typing import NamedTuple
 
 from edge_monitor.base.arrays import Doubles
+from edge_monitor.config.bundle import Bundle
+
+UNCOMMON = 2  # times the common distance
 
 
 class Calibration(NamedTuple):
     # The weights that make a confidence a probability:
     # (all sensors or some left out, network or linear path, component).
     trust: Doubles
-    # Distances from the profile. Beyond `usual`, something is wrong with the data.
+    # Distances from the profile. Nearly all windows are within `common`, and beyond `usual`
+    # something is wrong with the data or new about the machine.
     usual: float
     common: float
-    # Remoteness. Beyond `familiar` the network starts to lose its say, and beyond both `remote`
-    # and twice `common` the machine is at an operating point that training did not cover.
+    # Remoteness. Beyond `familiar` the network starts to lose its say. An uncommon window beyond
+    # `remote` is at an operating point that training did not cover.
     familiar: float
     remote: float
     most_left_out: int  # sensors
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "Calibration":
+        learnt = bundle.part("calibration")
+        trust = learnt.pop("trust")
+        return cls(trust, **{name: number.item() for name, number in learnt.items()})
+
+    def is_uncommon(self, novelty: float) -> bool:
+        return novelty > 1 or novelty * self.usual > UNCOMMON * self.common

@@ -23,26 +23,46 @@ class Summary(NamedTuple):
 
 
 class Features:
+    """Each sensor has these columns: its level, a weight for each direction, and the remainder."""
+
     def __init__(self, inputs: Sequence[Input], arrays: Arrays) -> None:
-        self._bounds = offsets(inputs)
+        self.bounds = offsets(inputs)
         learnt = [
-            Summary(*(arrays[f"{n}{i}"] for n in Summary._fields)) for i in range(len(inputs))
+            Summary(*(arrays[f"{name}{sensor}"] for name in Summary._fields))
+            for sensor in range(len(inputs))
         ]
         ends = np.cumsum([summary.basis.shape[1] + 2 for summary in learnt])
         self.columns = np.split(np.arange(ends[-1]), ends[:-1])  # of each sensor
         self.levels = np.array([columns[0] for columns in self.columns])
-        self.scales = np.array([summary.scales for summary in learnt], np.float32)
-        # End to end, for the kernel.
+        self._scales = np.array([summary.scales for summary in learnt], np.float32)
+        self.spreads, self.noises = self._scales.T
+        # The kernel takes all sensors' arrays end to end. The lists are views into those.
         self._sizes = np.array([summary.basis.shape for summary in learnt])
         self._typicals = np.concatenate([summary.typical for summary in learnt], dtype=np.float32)
         self._bases = np.concatenate([each.basis.ravel() for each in learnt], dtype=np.float32)
+        self.typicals = np.split(self._typicals, self._sizes[:, 0].cumsum()[:-1])
         parts = np.split(self._bases, self._sizes.prod(1).cumsum()[:-1])
         self.bases = [part.reshape(size) for part, size in zip(parts, self._sizes, strict=True)]
 
     def of(self, values: Floats) -> Doubles:
         """From normalized windows to (window, feature)."""
-        learnt = self._sizes, self.scales, self._typicals, self._bases
-        return _describe(np.ascontiguousarray(values), self._bounds, *learnt)
+        values = np.ascontiguousarray(values)
+        return _describe(
+            values, self.bounds, self._sizes, self._scales, self._typicals, self._bases
+        )
+
+    def shapes(self, values: Floats) -> list[Floats]:
+        """Each sensor's part of one normalized window, with as many points as its typical shape."""
+        streams = np.split(values[None], self.bounds[1:-1], axis=1)
+        return [pool(stream, MAX_POINTS)[0] for stream in streams]
+
+    def shape_start(self, sensor: int) -> int:
+        """The column of the sensor's first direction, which follows that of its level."""
+        return int(self.levels[sensor]) + 1
+
+    def shape_columns(self, sensor: int) -> Integers:
+        columns: Integers = self.columns[sensor][1:-1]
+        return columns
 
 
 def level_and_shape(stream: Floats) -> tuple[Floats, Floats]:
@@ -61,27 +81,33 @@ def _describe(
     bases: Floats,
 ) -> Doubles:
     described = np.zeros((len(values), (sizes[:, 1] + 2).sum()))
-    column = typical = basis = 0
+    # Where the present sensor begins in `described`, `typicals` and `bases`.
+    column = typical_at = basis_at = 0
     for sensor in range(len(sizes)):
         points, directions = sizes[sensor]
-        shape, weights = np.empty(points, np.float32), np.empty(directions, np.float32)
-        rows = bases[basis : basis + points * directions].reshape(points, directions)
+        spread = scales[sensor, 0]
+        noise = scales[sensor, 1]
+        basis = bases[basis_at : basis_at + points * directions].reshape(points, directions)
+        change = np.empty(points, np.float32)
+        weights = np.empty(directions, np.float32)
         for row in range(len(values)):
-            pool_stream(values[row, bounds[sensor] : bounds[sensor + 1]], shape)
-            level, squares = shape.astype(np.float64).mean(), 0.0
+            pool_stream(values[row, bounds[sensor] : bounds[sensor + 1]], change)
+            level = change.astype(np.float64).mean()
             weights[:] = 0
             for point in range(points):
-                change = (shape[point] - level - typicals[typical + point]) / scales[sensor, 1]
-                shape[point] = change
+                change[point] = (change[point] - level - typicals[typical_at + point]) / noise
                 for direction in range(directions):
-                    weights[direction] += shape[point] * rows[point, direction]
+                    weights[direction] += change[point] * basis[point, direction]
+            remainder = 0.0
             for point in range(points):
-                squares += (shape[point] - dot(rows[point], weights)) ** 2
-            described[row, column] = level * LEVEL_WEIGHT / scales[sensor, 0]
+                remainder += (change[point] - dot(basis[point], weights)) ** 2
+            described[row, column] = level * LEVEL_WEIGHT / spread
             for direction in range(directions):
                 described[row, column + 1 + direction] = weights[direction]
-            described[row, column + 1 + directions] = np.sqrt(squares)
-        column, typical, basis = column + directions + 2, typical + points, basis + rows.size
+            described[row, column + 1 + directions] = np.sqrt(remainder)
+        column += directions + 2
+        typical_at += points
+        basis_at += basis.size
     return described
 
 

@@ -7,16 +7,27 @@ from edge_monitor.windows.quality import SensorProblems
 
 # What is the matter with a window as a whole.
 Finding = Literal[
-    "", "idle", "aborted", "no_cycle", "too_few_sensors", "unlike_training", "error", "recording"
+    "",
+    "unlike_training",  # It has verdicts, which may be `unknown`. None of the others has any.
+    "idle",  # The machine is at rest.
+    "recording",  # The asset has no model, and is only recorded.
+    "aborted",  # The next cycle began too soon.
+    "changed_timing",  # The cycle ran shorter or longer than those of training.
+    "no_cycle",  # The machine is not at rest, and yet it does not do its work.
+    "two_sources",
+    "too_few_sensors",
+    "error",
 ]
 
 
 class Judgement(NamedTuple):
     finding: Finding
     problems: SensorProblems
-    reasons: list[str]
-    verdicts: dict[str, Verdict]
+    reasons: list[str]  # The words are for people, and no code may depend on them.
+    verdicts: dict[str, Verdict]  # The keys are components.
 
     @property
     def status(self) -> Status:
-        return "no_verdict" if not self.verdicts else "degraded" if self.reasons else "ok"
+        if not self.verdicts:
+            return "no_verdict"
+        return "degraded" if self.reasons else "ok"

@@ -3,114 +3,179 @@
 It says how unusual a window is and which sensor makes it so. With the mean of each state it is
 also a linear discriminant, the linear path. Leaving sensors out of a Gaussian is exact, so all of
 this works with any of them missing.
+
+A window is *described* by its features less their mean in training. Its *pull* is that times the
+inverse of the covariance: the costly part of every distance, worked out once for a window.
 """
 
+import copy
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_monitor.base.arrays import Arrays, Doubles, Flags, Floats, Integers
 from edge_monitor.config.bundle import Input
+from edge_monitor.config.machine import Machine
 from edge_monitor.inference.features import LEVEL_WEIGHT, Features
 
 LeftOut = frozenset[int]  # inputs
 
 
+def state_counts(machine: Machine) -> list[int]:
+    return [len(component.states) for component in machine.components.values()]
+
+
+def state_parts(counts: Sequence[int]) -> list[Integers]:
+    """States are numbered through all components. This gives each component's numbers."""
+    return np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
+
+
+class Discriminant(NamedTuple):
+    weights: Doubles  # (state, feature)
+    biases: Doubles
+
+
 class Profile:
     def __init__(self, inputs: Sequence[Input], states: Sequence[int], arrays: Arrays) -> None:
         self.features = Features(inputs, arrays)
-        self.parts = np.split(np.arange(sum(states)), np.cumsum(states)[:-1])  # of each component
+        self.parts = state_parts(states)
+        self.state_means: Doubles = arrays["state_means"]  # (state, feature), as described
         self._mean: Doubles = arrays["mean"]
-        root = np.linalg.inv(arrays["root"].astype(float))  # stored as a Cholesky factor
-        self._precision = root.T @ root
-        self.state_means: Doubles = arrays["state_means"]  # (state, feature), from the overall mean
         self._shares = arrays["shares"]  # of the training windows, by state
+        self.seen: Flags = self._shares > 0  # the states that training had examples of
         self.known = [part[self.seen[part]].tolist() for part in self.parts]
         self._landmarks = arrays["landmarks"].astype(float)  # the levels of training windows
-        self.discriminant = lru_cache(64)(self._discriminant)
-        self.contrasts = lru_cache(64)(self._contrasts)
-        self._in_use = lru_cache(64)(self._landmarks_without)
-        self._inverse = lru_cache(256)(self._block_inverse)
+        self._landmarks_in_use = lru_cache(64)(self._landmarks_without)
+        self._root = arrays["root"]  # the Cholesky factor of the covariance
+        inverse_root = np.linalg.inv(self._root.astype(float))
+        self._use_precision(inverse_root.T @ inverse_root)
+
+    def with_noise(self, variances: Doubles) -> "Profile":
+        """The profile of the same machine, measured with this much more noise in each feature."""
+        noisier = copy.copy(self)
+        root = self._root.astype(float)
+        noisier._use_precision(np.linalg.inv(root @ root.T + np.diag(variances)))  # noqa: SLF001
+        return noisier
 
     def describe(self, values: Floats) -> Doubles:
-        """Normalized windows as deviations from the mean, (window, feature)."""
+        """From normalized windows to (window, feature)."""
         return self.features.of(values) - self._mean
+
+    def pull(self, described: Doubles) -> Doubles:
+        pull: Doubles = described @ self._precision
+        return pull
 
     def distance(self, described: Doubles, left_out: LeftOut = frozenset()) -> Doubles:
         """The squared Mahalanobis distance of each window."""
         distance: Doubles = self.distances(described, [left_out])[0]
         return distance
 
-    def pull(self, described: Doubles) -> Doubles:
-        """The costly part of every distance, to be worked out once for a window."""
-        pull: Doubles = described @ self._precision
-        return pull
-
     def distances(
         self, described: Doubles, choices: Iterable[LeftOut], pull: Doubles | None = None
     ) -> Doubles:
         """(choice, window): the distances for several choices of sensors to leave out."""
-        pull = self.pull(described) if pull is None else pull
-        whole, result = (pull * described).sum(1), []
+        if pull is None:
+            pull = self.pull(described)
+        whole = (pull * described).sum(1)
+        result = []
         for left_out in choices:
-            columns, inverse = self._inverse(left_out)
+            columns, inverse = self._block_inverse(left_out)
             part = pull[:, columns]
             result.append(whole - (part @ inverse * part).sum(1) if left_out else whole)
         return np.array(result)
+
+    def pull_without(self, pull: Doubles, left_out: LeftOut) -> Doubles:
+        """What a pull, or each row of several, becomes when those sensors are left out."""
+        if not left_out:
+            return pull
+        columns, inverse = self._block_inverse(left_out)
+        remaining: Doubles = pull - pull[..., columns] @ inverse @ self._precision[columns]
+        remaining[..., columns] = 0
+        return remaining
+
+    def levels(self, described: Doubles) -> Doubles:
+        """Each sensor's level, in standard deviations of its levels in training."""
+        return described[..., self.features.levels] / LEVEL_WEIGHT
+
+    @property
+    def training_levels(self) -> Doubles:
+        """(window, sensor): the same for windows of training, in the order of time."""
+        levels: Doubles = self._landmarks
+        return levels
+
+    def normalized_level(self, sensor: int, level: float) -> float:
+        """From a level as `levels` gives it, to the mean of the sensor's normalized values."""
+        mean = self._mean[self.features.levels[sensor]] / LEVEL_WEIGHT
+        return float((level + mean) * self.features.spreads[sensor])
 
     def remoteness(self, described: Doubles, left_out: LeftOut = frozenset()) -> Doubles:
         """How far each window's levels lie from the nearest in training, in standard deviations.
 
         A Gaussian has no holes, so its distance misses an oil temperature between two known ones.
         """
-        used, lengths = self._in_use(left_out)
-        levels = described[:, self.features.levels] / LEVEL_WEIGHT * used
-        squares = lengths - 2 * levels @ self._landmarks.T
-        remoteness: Doubles = np.sqrt(
-            np.abs(squares.min(1) + (levels**2).sum(1)) / max(1, len(used) - len(left_out))
-        )
+        used, landmark_squares = self._landmarks_in_use(left_out)
+        levels = self.levels(described) * used
+        nearest = (landmark_squares - 2 * levels @ self._landmarks.T).min(1) + (levels**2).sum(1)
+        remoteness: Doubles = np.sqrt(np.abs(nearest) / max(1, len(used) - len(left_out)))
         return remoteness
 
-    def expected_level(self, described: Doubles, left_out: LeftOut, sensor: int) -> float:
-        """The normalized level that the remaining sensors predict for one that is left out."""
-        columns, inverse = self._inverse(left_out)
-        predicted = described[columns] - inverse @ (self._precision[columns] @ described)
-        level = self.features.levels[sensor]
-        spread = self.features.scales[sensor, 0]
-        return float((predicted[columns == level][0] + self._mean[level]) * spread / LEVEL_WEIGHT)
+    def expected_level(
+        self, described: Doubles, left_out: LeftOut, sensor: int
+    ) -> tuple[float, float]:
+        """The level that the other sensors imply for one that is left out, and its uncertainty."""
+        columns, inverse = self._block_inverse(left_out)
+        expected = described[columns] - inverse @ (self._precision[columns] @ described)
+        at = columns.tolist().index(self.features.levels[sensor])
+        return expected[at] / LEVEL_WEIGHT, inverse[at, at] ** 0.5 / LEVEL_WEIGHT
 
     def scores(self, described: Doubles, left_out: LeftOut = frozenset()) -> Doubles:
         """The linear path: each state's log-likelihood, (window, state)."""
-        weights, biases = self.discriminant(left_out)
+        weights, biases = self._discriminant(left_out)
         return described @ weights.T + biases
+
+    def contrast(self, left_out: LeftOut, faulty: int, healthy: int) -> Doubles:
+        """The weights by which the linear path tells a faulty state from the healthy one."""
+        weights = self._discriminant(left_out).weights
+        contrast: Doubles = weights[faulty] - weights[healthy]
+        return contrast
+
+    def state_shapes(self) -> list[list[Floats]]:
+        """For each state that training had, each sensor's mean shape."""
+        features = self.features
+        shapes: list[list[Floats]] = []
+        for mean in self._mean + self.state_means[self.seen]:
+            shapes.append([])
+            for sensor, typical in enumerate(features.typicals):
+                change = features.bases[sensor] @ mean[features.shape_columns(sensor)]
+                shapes[-1].append((typical + change * features.noises[sensor]).astype(np.float32))
+        return shapes
+
+    def _use_precision(self, precision: Doubles) -> None:
+        self._precision = precision
+        self._block_inverse = lru_cache(256)(self._invert_block)
+        self._discriminant = lru_cache(64)(self._fit_discriminant)
+        self.contrasts = lru_cache(64)(self._contrasts)
 
     def _landmarks_without(self, left_out: LeftOut) -> tuple[Doubles, Doubles]:
         used = np.array([i not in left_out for i in range(len(self.features.columns))], float)
         return used, self._landmarks**2 @ used
 
     def _contrasts(self, left_out: LeftOut, faulty: int, healthy: int) -> Doubles:
-        """From healthy towards faulty, and then what that loses without each further sensor."""
+        """The contrast, and after it one for each sensor, with that sensor left out too."""
         choices = [left_out, *(left_out | {i} for i in range(len(self.features.columns)))]
-        towards = np.array([w[faulty] - w[healthy] for w, _ in map(self.discriminant, choices)])
-        return np.vstack([towards[0], towards[0] - towards[1:]])
+        return np.array([self.contrast(choice, faulty, healthy) for choice in choices])
 
-    def _block_inverse(self, left_out: LeftOut) -> tuple[Integers, Doubles]:
+    def _invert_block(self, left_out: LeftOut) -> tuple[Integers, Doubles]:
+        """The columns of those sensors, and their covariance given all the others."""
         columns = np.array([c for i in sorted(left_out) for c in self.features.columns[i]], int)
         return columns, np.linalg.inv(self._precision[np.ix_(columns, columns)])
 
-    def _discriminant(self, left_out: LeftOut) -> tuple[Doubles, Doubles]:
-        columns, inverse = self._inverse(left_out)
-        weights = self.state_means @ self._precision
-        weights -= weights[:, columns] @ inverse @ self._precision[columns]
-        weights[:, columns] = 0
+    def _fit_discriminant(self, left_out: LeftOut) -> Discriminant:
+        weights = self.pull_without(self.pull(self.state_means), left_out)
         for part in self.parts:
             # Woodbury's identity turns the overall covariance into that within the states.
             overlap = weights[part] @ self.state_means[part].T * self._shares[part]
             weights[part] = np.linalg.solve(np.eye(len(part)) - overlap, weights[part])
-        return weights, -(weights * self.state_means).sum(1) / 2
-
-    @property
-    def seen(self) -> Flags:
-        """The states that training had examples of."""
-        return self._shares > 0
+        return Discriminant(weights, -(weights * self.state_means).sum(1) / 2)

@@ -30,9 +30,15 @@ def choose_device(wanted: str) -> torch.device:
     return torch.device("cuda")
 
 
+def use_one_thread() -> None:
+    """The networks are small: more threads would spin, and take the core that intake needs."""
+    torch.set_num_threads(1)
+
+
 def export(network: nn.Module) -> bytes:
     """Scripted, not traced: a trace would fix the device and the batch size."""
-    saved, stripped = io.BytesIO(), io.BytesIO()
+    saved = io.BytesIO()
+    stripped = io.BytesIO()
     torch.jit.save(torch.jit.script(network.cpu().eval()), saved)
     # The debug records hold the paths of the source files on the machine that trained.
     with zipfile.ZipFile(saved) as source, zipfile.ZipFile(stripped, "w") as target:
@@ -46,10 +52,8 @@ class Network:
     """An export, loaded on a device. If that is a GPU and fails, the CPU takes over for good."""
 
     def __init__(self, script: bytes, device: torch.device) -> None:
-        self.device, self.gpu_problem = (
-            device,
-            DaemonProblem("the GPU failed, so the CPU has taken over"),
-        )
+        self.device = device
+        self.gpu_problem = DaemonProblem("the GPU failed, so the CPU has taken over")
         self._script = script
         self._module: Any = None
 
@@ -60,32 +64,34 @@ class Network:
             if self.device.type == "cpu":
                 raise
             self.gpu_problem.begin(str(error).strip().splitlines()[-1][:200])
-            self.device, self._module = torch.device("cpu"), None
+            self.device = torch.device("cpu")
+            self._module = None
             return self._run(batch)
 
     def _run(self, batch: Floats) -> Floats:
         if self._module is None:
-            self._module = _load(self._script, self.device)
-            if self.device.type == "cpu":
-                self._script = b""  # there is no other device to fall back on
-            else:
-                pinned = self.device.type == "cuda"
-                self._staging = torch.zeros(GPU_BATCHES[-1], batch.shape[1], pin_memory=pinned)
-                for size in GPU_BATCHES:  # each size has the GPU choose its algorithms anew
-                    self._forward(self._staging[:size])
+            self._load(width=batch.shape[1])
         if self.device.type == "cpu":
             return self._forward(torch.from_numpy(batch))
         return in_fixed_batches(batch, self._staging, self._forward)
+
+    def _load(self, width: int) -> None:
+        self._module = torch.jit.freeze(
+            torch.jit.load(io.BytesIO(self._script), self.device).eval()
+        )
+        if self.device.type == "cpu":
+            self._script = b""  # There is no other device to fall back on.
+            return
+        pinned = self.device.type == "cuda"
+        self._staging = torch.zeros(GPU_BATCHES[-1], width, pin_memory=pinned)
+        for size in GPU_BATCHES:  # For each size, the GPU chooses its algorithms anew.
+            self._forward(self._staging[:size])
 
     def _forward(self, batch: torch.Tensor) -> Floats:
         # The optimizing executor would stall to recompile whenever the batch size changes.
         with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             logits: Floats = self._module(batch.to(self.device, non_blocking=True)).cpu().numpy()
         return logits
-
-
-def _load(script: bytes, device: torch.device) -> Any:
-    return torch.jit.freeze(torch.jit.load(io.BytesIO(script), device).eval())
 
 
 def in_fixed_batches(

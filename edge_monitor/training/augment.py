@@ -6,8 +6,8 @@ from edge_monitor.base.arrays import Doubles, Floats, Integers
 from edge_monitor.base.kernel import kernel
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
+from edge_monitor.inference.skew import LEAST_SKEW
 from edge_monitor.windows.normalizer import offsets
-from edge_monitor.windows.skew import LEAST_SKEW
 
 
 def most_left_out(inputs: list[Input]) -> int:

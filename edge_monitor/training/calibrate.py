@@ -1,88 +1,132 @@
 """Measures, on training runs held back in turn, how far each path can be trusted."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
-from edge_monitor.config.bundle import Input
+from edge_monitor.config.bundle import ANOMALY, Input
 from edge_monitor.inference.calibration import Calibration
-from edge_monitor.inference.profile import Profile
+from edge_monitor.inference.profile import LeftOut, Profile, state_counts, state_parts
 from edge_monitor.training.augment import Augment, most_left_out
 from edge_monitor.training.learn_profile import learn_profile
+from edge_monitor.training.plan import Plan
 
 FOLDS = 4
-ALLOWANCE = 1.5  # on the distance that 99% of held-back windows stay within
-MISLABELLED = 0.003  # assumed, so that one wild window cannot set a weight by itself
+ALLOWANCE = 1.5  # This multiplies the distance that 99% of held-back windows stay within.
+MISLABELLED = 0.003  # This share is assumed, so that one wild window cannot set a weight by itself.
 LINEAR_WEIGHTS = np.geomspace(0.5, 0.001, 28)
 TEMPERATURES = np.geomspace(1, 4, 13)
+# These floors matter only for a recording that is too short to hold anything back from.
+LEAST_DISTANCE_PER_SENSOR = 10.0
+LEAST_REMOTENESS = 0.01
+
+Twin = Callable[[Floats], Floats]  # It gives the logits of a network trained without fold 0.
+
+
+class Sample(NamedTuple):
+    """Normalized windows of training, in the order of time."""
+
+    values: Floats
+    shifted: Floats  # These are the same, with the sensors moved by a part of a sample.
+    labels: Integers
+    folds: Integers
+
+
+class HeldBack(NamedTuple):
+    """What a profile that was learnt without a window's fold says of that window."""
+
+    distances: Doubles
+    remoteness: Doubles
+    seen: Flags  # (window, state): that profile had examples of the state.
+    scores: Doubles  # (window, state): these are the linear path's.
+    incomplete_scores: Doubles  # These are the same, with some sensors left out.
 
 
 def calibrate(
-    inputs: list[Input],
-    states: list[int],
-    values: Floats,
-    shifted: Floats,
-    labels: Integers,
-    folds: Integers,
-    augment: Augment,
-    twin: Callable[[Floats], Floats] | None,
-    sliding: bool,
-    anomaly: bool,
+    plan: Plan, inputs: list[Input], sample: Sample, augment: Augment, twin: Twin | None
 ) -> Calibration:
-    """`twin` is a network trained without fold 0. With none, as in the paper's recipe, the
-    network decides alone and no sensor may be missing.
-    """
-    incomplete = values.copy()
-    left_out = augment.leave_out(incomplete, 1.0)
-    linear = np.zeros((2, len(values), sum(states)))  # clean, and with sensors left out
-    distances, remoteness = np.zeros((2, len(values)))
-    known = np.zeros((len(values), sum(states)), bool)
-    for fold in np.unique(folds):
-        rest, held = folds != fold, np.flatnonzero(folds == fold)
-        if rest.sum() < 2:
-            continue
-        arrays = learn_profile(inputs, states, values[rest], shifted[rest], labels[rest])
-        profile = Profile(inputs, states, arrays)
-        described = profile.describe(values[held])
-        distances[held], known[held] = profile.distance(described), profile.seen
-        remoteness[held] = profile.remoteness(described)
-        linear[0, held] = profile.scores(described)
-        linear[1, held] = [profile.scores(described[n], left_out[i]) for n, i in enumerate(held)]
+    """A network with no twin, as in the paper's recipe, decides alone and needs every sensor."""
+    states = state_counts(plan.machine)
+    incomplete = sample.values.copy()
+    held_back = _hold_back(inputs, states, sample, augment.leave_out(incomplete, 1.0))
 
     trust = np.zeros((2, 2, len(states)))
     trust[:, 0] = 1
-    held = folds == 0
-    for case, data in enumerate((values, incomplete) if twin else ()):
-        assert twin
-        network = twin(data[held])
-        for c, part in enumerate(np.split(np.arange(sum(states)), np.cumsum(states)[:-1])):
-            scores, truth, seen = linear[case][:, part], labels[:, c], known[:, part]
-            # A sliding window starts anywhere in the machine's work, so a linear model sees only
-            # its levels, and votes a mild fault healthy.
-            weight = 0.0 if sliding else _best(LINEAR_WEIGHTS, scores, truth, seen)
-            both = network[:, part] + weight * scores[held]
-            scale = _best(1 / TEMPERATURES, both, truth[held], seen[held])
-            trust[case, :, c] = scale, scale * weight
-    if anomaly:
+    if twin:
+        cases = [(sample.values, held_back.scores), (incomplete, held_back.incomplete_scores)]
+        for case, (values, scores) in enumerate(cases):
+            network = twin(values[sample.folds == 0])
+            trust[case] = _fit_trust(plan, sample, network, scores, held_back.seen)
+
+    is_anomaly = plan.architecture == ANOMALY
+    distances = held_back.distances
+    if is_anomaly:
         # An alert takes two windows in a row, so a lone odd one need not raise the threshold.
         distances = np.minimum(distances[1:], distances[:-1])
-    # The floors matter only for a recording too short to hold anything back from.
-    usual, common = np.maximum(np.quantile(distances, [0.99, 0.95]), 10.0 * len(inputs))
-    familiar, remote = np.maximum(np.quantile(remoteness, [0.75, 0.95]), 0.01)
+    least_distance = LEAST_DISTANCE_PER_SENSOR * len(inputs)
     return Calibration(
-        trust,
-        ALLOWANCE * usual,
-        common,
-        familiar,
-        remote,
-        most_left_out(inputs) if twin or anomaly else 0,
+        trust=trust,
+        usual=ALLOWANCE * max(np.quantile(distances, 0.99), least_distance),
+        common=max(np.quantile(distances, 0.95), least_distance),
+        familiar=max(np.quantile(held_back.remoteness, 0.75), LEAST_REMOTENESS),
+        remote=max(np.quantile(held_back.remoteness, 0.95), LEAST_REMOTENESS),
+        most_left_out=most_left_out(inputs) if twin or is_anomaly else 0,
     )
+
+
+def _hold_back(
+    inputs: list[Input], states: list[int], sample: Sample, left_out: list[LeftOut]
+) -> HeldBack:
+    by_state = (len(sample.values), sum(states))
+    result = HeldBack(
+        distances=np.zeros(len(sample.values)),
+        remoteness=np.zeros(len(sample.values)),
+        seen=np.zeros(by_state, bool),
+        scores=np.zeros(by_state),
+        incomplete_scores=np.zeros(by_state),
+    )
+    for fold in np.unique(sample.folds):
+        rest = sample.folds != fold
+        if rest.sum() < 2:
+            continue
+        arrays = learn_profile(
+            inputs, states, sample.values[rest], sample.shifted[rest], sample.labels[rest]
+        )
+        profile = Profile(inputs, states, arrays)
+        held = np.flatnonzero(~rest)
+        described = profile.describe(sample.values[held])
+        result.distances[held] = profile.distance(described)
+        result.remoteness[held] = profile.remoteness(described)
+        result.seen[held] = profile.seen
+        result.scores[held] = profile.scores(described)
+        for window, features in zip(held, described, strict=True):
+            result.incomplete_scores[window] = profile.scores(features, left_out[window])
+    return result
+
+
+def _fit_trust(
+    plan: Plan, sample: Sample, network: Floats, linear: Doubles, seen: Flags
+) -> Doubles:
+    """Returns (network or linear path, component). `network` has the logits of fold 0 alone."""
+    first_fold = sample.folds == 0
+    trust = []
+    for part, truth in zip(state_parts(state_counts(plan.machine)), sample.labels.T, strict=True):
+        scores = linear[:, part]
+        known = seen[:, part]
+        # A sliding window starts anywhere in the machine's work, so a linear model sees only its
+        # levels, and votes a mild fault healthy.
+        weight = 0.0 if plan.machine.window.hop else _best(LINEAR_WEIGHTS, scores, truth, known)
+        both = network[:, part] + weight * scores[first_fold]
+        scale = _best(1 / TEMPERATURES, both, truth[first_fold], known[first_fold])
+        trust.append((scale, scale * weight))
+    return np.transpose(trust)
 
 
 def _best(factors: Doubles, logits: Doubles, truth: Integers, seen: Flags) -> float:
     """The factor under which the true states are likeliest, or the first on a tie."""
-    fair = seen[np.arange(len(truth)), truth]  # a state that was never shown cannot be expected
+    fair = seen[np.arange(len(truth)), truth]  # A state that was never shown cannot be expected.
     scaled = np.where(seen[fair], factors[:, None, None] * logits[fair], -np.inf)
     odds = np.exp(scaled - scaled.max(2, keepdims=True))
     likelihood = odds[:, np.arange(fair.sum()), truth[fair]] / odds.sum(2)

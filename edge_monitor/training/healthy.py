@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 from msgspec import structs
 
 from edge_monitor.config.bundle import ANOMALY, Bundle
 from edge_monitor.config.machine import Component, Machine, State
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import cut_examples
-from edge_monitor.training.train import Plan, train
+from edge_monitor.training.learn import Learner
+from edge_monitor.training.plan import Plan
 
 ADVICE = "Inspect the machine around these sensors; if it is sound, add this data and retrain."
 
@@ -21,7 +21,8 @@ def has_faults(recording: Recording) -> bool:
 
 def as_one_component(machine: Machine) -> Machine:
     """It cannot tell which component is at fault, unless there is only one."""
-    name, healthy = "machine", "normal"
+    name = "machine"
+    healthy = "normal"
     if len(machine.components) == 1:
         ((name, component),) = machine.components.items()
         healthy = component.states[0].name
@@ -40,5 +41,7 @@ def train_on_healthy(recording: Recording, machine: Machine, seed: int, note: st
     whole = as_one_component(machine)
     examples = cut_examples(taken_as_healthy(recording), whole)
     examples = examples.take(np.flatnonzero(examples.labels[:, 0] == 0))
-    bundle = train(examples, Plan.make(whole, ANOMALY), seed, torch.device("cpu"), note=note)
-    return bundle._replace(manifest=structs.replace(bundle.manifest, labelled=machine.components))
+    learner = Learner(examples, Plan.make(whole, ANOMALY), seed)
+    learnt = learner.learn()
+    manifest = learner.manifest(note, losses=[], device="cpu")
+    return Bundle(structs.replace(manifest, labelled=machine.components), b"", b"", learnt)

@@ -1,11 +1,25 @@
 """Learns what each sensor does by itself: its range, how flat it gets, and how much it moves."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from edge_monitor.base.arrays import Flags, Floats
+from edge_monitor.base.arrays import Doubles, Flags, Floats
 from edge_monitor.config.bundle import Input
+from edge_monitor.inference.features import MAX_POINTS
+from edge_monitor.windows.measures import measure, smallest_step
 from edge_monitor.windows.normalizer import CLIP, Normalized, offsets, pool
-from edge_monitor.windows.quality import Limits, measure
+from edge_monitor.windows.quality import Limits
+
+ENOUGH_WINDOWS = 500  # Looking at more would change nothing.
+LEAST_MARGIN = 1e-3
+# A sensor shows that the machine works if it always swings by both of these.
+SWING_OVER_NOISE = 6
+LEAST_SWING = 0.2  # This is in standard deviations.
+IDLE_SWING = 1 / 3  # Below this share of its least swing in training, a sensor is still.
+# A corner is sharp if it is both of these.
+CORNER_OVER_MEDIAN = 4
+LEAST_CORNER = 0.05
 
 
 def learn_limits(inputs: list[Input], data: Normalized) -> Limits:
@@ -14,32 +28,55 @@ def learn_limits(inputs: list[Input], data: Normalized) -> Limits:
     delicate = np.concatenate([_delicate(stream) for stream in streams])
     seen = measure(inputs, data, rest, delicate)
 
-    # Wide, since these limits are for a broken sensor. The profile catches subtler errors.
-    low, high = seen.low.min(0), seen.high.max(0)
+    # The range is wide, since it is for a broken sensor. The profile catches subtler errors.
+    low = seen.low.min(0)
+    high = seen.high.max(0)
     size = np.array([abs(each.mean) / each.std for each in inputs])
-    margin = np.maximum(high - low, size / 2) + 1e-3
+    margin = np.maximum(high - low, size / 2) + LEAST_MARGIN
+
+    least_swing = seen.swing.min(0)
+    noise = np.array([_noise(stream) for stream in streams])
+    always_moves = (least_swing > SWING_OVER_NOISE * noise) & (least_swing > LEAST_SWING)
     points = np.array([each.points for each in inputs])
-    flat, flat_at_rest = (
-        np.where(longest < points, np.minimum(2 * longest + 3 + points // 20, points - 1), points)
-        for longest in (seen.flat.max(0), np.maximum(seen.flat_at_rest, seen.flat).max(0))
-    )
-    # A sensor shows that the machine works if it always moves far more than its noise.
-    least = seen.swing.min(0)
-    noise = [np.median(np.abs(np.diff(s[:200], axis=1))) if s.shape[1] > 1 else 0 for s in streams]
-    moving = (least > 6 * np.array(noise)) & (least > 0.2)
     return Limits(
-        np.maximum(low - margin, 1 - CLIP),
-        np.minimum(high + margin, CLIP - 1),
-        rest,
-        flat,
-        flat_at_rest,
-        np.where(moving, least / 3, 0),
-        delicate,
+        low=np.maximum(low - margin, 1 - CLIP),
+        high=np.minimum(high + margin, CLIP - 1),
+        rest=rest,
+        flat=_flat_limit(seen.flat.max(0), points),
+        flat_at_rest=_flat_limit(np.maximum(seen.flat_at_rest, seen.flat).max(0), points),
+        idle_swing=np.where(always_moves, IDLE_SWING * least_swing, 0),
+        delicate=delicate,
     )
+
+
+def learn_steps(windows: Sequence[Sequence[Floats]]) -> Doubles:
+    """The smallest step that each sensor takes in a typical window, in its own unit."""
+    steps = []
+    for streams in zip(*windows[_thinned(len(windows))], strict=True):
+        smallest = np.array([smallest_step(stream, 0.0) for stream in streams])
+        moved = smallest[np.isfinite(smallest)]
+        steps.append(np.median(moved) if len(moved) else 0.0)
+    return np.array(steps)
+
+
+def _thinned(windows: int) -> slice:
+    return slice(None, None, windows // ENOUGH_WINDOWS + 1)
+
+
+def _flat_limit(longest: Doubles, points: Doubles) -> Doubles:
+    """A little over twice the longest flat run. A whole window only if training had that."""
+    limit = np.minimum(2 * longest + 3 + points // 20, points - 1)
+    return np.where(longest < points, limit, points)
+
+
+def _noise(stream: Floats) -> float:
+    if stream.shape[1] < 2:
+        return 0.0
+    return float(np.median(np.abs(np.diff(stream[:200], axis=1))))
 
 
 def _commonest(stream: Floats) -> float:
-    values, counts = np.unique(stream[:: len(stream) // 500 + 1], return_counts=True)
+    values, counts = np.unique(stream[_thinned(len(stream))], return_counts=True)
     return float(values[counts.argmax()])
 
 
@@ -47,8 +84,8 @@ def _delicate(stream: Floats) -> Flags:
     """The points near a corner of the signal that is much sharper than its noise."""
     if stream.shape[1] < 5:
         return np.zeros(stream.shape[1], bool)
-    some = pool(stream[:: len(stream) // 500 + 1], 600)  # finer than that, noise hides corners
+    some = pool(stream[_thinned(len(stream))], MAX_POINTS)  # Finer than that, noise hides corners.
     corners = np.abs(np.diff(np.pad(some, ((0, 0), (1, 1)), "edge"), 2, axis=1)).mean(0)
     owners = np.arange(stream.shape[1]) * len(corners) // stream.shape[1]
-    sharp: Flags = corners[owners] > max(4 * np.median(corners), 0.05)
+    sharp: Flags = corners[owners] > max(CORNER_OVER_MEDIAN * np.median(corners), LEAST_CORNER)
     return sharp

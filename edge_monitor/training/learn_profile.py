@@ -1,14 +1,23 @@
 """Fits the Gaussian profile, and with it the linear path, in closed form."""
 
+from typing import Any
+
 import numpy as np
 
-from edge_monitor.base.arrays import Arrays, Floats, Integers
+from edge_monitor.base.arrays import Arrays, Doubles, Floats, Integers
 from edge_monitor.config.bundle import Input
 from edge_monitor.inference.features import LEVEL_WEIGHT, Features, Summary, level_and_shape
 from edge_monitor.windows.normalizer import offsets
 
-RIDGE = 0.1  # in units of the noise's variance
+RIDGE = 0.1  # This is in units of the noise's variance.
 MAX_LANDMARKS = 2500
+FAST_POINTS = 100  # A sensor with more points than this is given more directions.
+FAST_DIRECTIONS = 48
+SLOW_DIRECTIONS = 12
+# These floors keep a noiseless or constant sensor from being divided by zero.
+LEAST_NOISE_SHARE = 1e-4  # This is a share of the shapes' variance.
+LEAST_NOISE_VARIANCE = 1e-8
+LEAST_SPREAD = 0.01
 
 
 def learn_profile(
@@ -17,16 +26,16 @@ def learn_profile(
     """From normalized windows in the order of time, and a shifted copy of each."""
     arrays: Arrays = {}
     bounds = offsets(inputs)
-    for i in range(len(inputs)):
-        sensor = slice(bounds[i], bounds[i + 1])
-        summary = _summarize(values[:, sensor], shifted[:, sensor])
-        arrays |= {f"{name}{i}": array for name, array in summary._asdict().items()}
+    for sensor in range(len(inputs)):
+        own = slice(bounds[sensor], bounds[sensor + 1])
+        summary = _summarize(values[:, own], shifted[:, own])
+        arrays |= {f"{name}{sensor}": array for name, array in summary._asdict().items()}
     features = Features(inputs, arrays)
     described = np.concatenate([features.of(values), features.of(shifted)])
     mean = described.mean(0)
     described -= mean
     covariance = described.T @ described / len(described) + RIDGE * np.eye(len(mean))
-    members = np.concatenate([np.eye(n)[np.tile(labels[:, c], 2)] for c, n in enumerate(states)], 1)
+    members = _members(np.concatenate([labels, labels]), states)
     landmarks = described[: len(values) : len(values) // MAX_LANDMARKS + 1, features.levels]
     return arrays | {
         "mean": mean,
@@ -37,16 +46,24 @@ def learn_profile(
     }
 
 
+def _members(labels: Integers, states: list[int]) -> Doubles:
+    """(window, state): 1 where the window has that state."""
+    pairs = zip(states, labels.T, strict=True)
+    return np.concatenate([np.eye(count)[column] for count, column in pairs], axis=1)
+
+
 def _summarize(stream: Floats, shifted: Floats) -> Summary:
     level, shape = level_and_shape(stream)
     typical = shape.mean(0)
     # Scaling by the noise from one window to the next, and not by the overall spread, is what
     # lets a slight change in an edge count beside the swing of the oil temperature.
     between = np.median((np.diff(shape, axis=0) ** 2).mean(1))
-    noise = np.sqrt(between + 1e-4 * (shape - typical).var() + 1e-8)
-    varying = (np.concatenate([shape, level_and_shape(shifted)[1]]) - typical).astype(float)
-    directions = 48 if len(typical) > 100 else min(12, len(typical) - 1)
-    basis = np.linalg.eigh(varying.T @ varying)[1][:, ::-1][:, :directions]
-    return Summary(
-        typical, basis.astype(np.float16), np.array([max(level.std(), 0.01), noise], np.float32)
-    )
+    noise = np.sqrt(between + LEAST_NOISE_SHARE * (shape - typical).var() + LEAST_NOISE_VARIANCE)
+
+    _, shifted_shape = level_and_shape(shifted)
+    varying = (np.concatenate([shape, shifted_shape]) - typical).astype(float)
+    points = len(typical)
+    directions = FAST_DIRECTIONS if points > FAST_POINTS else min(SLOW_DIRECTIONS, points - 1)
+    largest_first = np.linalg.eigh(varying.T @ varying).eigenvectors[:, ::-1]
+    basis: Any = largest_first[:, :directions].astype(np.float16)  # This halves the bundle.
+    return Summary(typical, basis, np.array([max(level.std(), LEAST_SPREAD), noise], np.float32))

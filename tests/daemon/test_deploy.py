@@ -112,8 +112,8 @@ def test_the_units_command_runs_unprivileged_from_a_read_only_install(broker, sy
 STUCK = """
 import sys, threading
 from edge_monitor.cli import main
-from edge_monitor.inference.model import TrainedModel
-TrainedModel.judge = lambda *_: threading.Event().wait()
+from edge_monitor.inference.model import Model
+Model.judge = lambda *_: threading.Event().wait()
 sys.exit(main())
 """
 

@@ -8,7 +8,7 @@ from support.line import Line, simulate
 
 from edge_monitor.builtin import FOLDER
 from edge_monitor.config.bundle import read_bundle
-from edge_monitor.inference.classifier import Classifier
+from edge_monitor.inference.model import open_model
 from edge_monitor.inference.torchscript import Network, choose_device, export, in_fixed_batches
 from edge_monitor.training.networks import ARCHITECTURES
 from edge_monitor.training.networks.attention import HybridAttention
@@ -131,7 +131,7 @@ def test_a_bundle_built_on_a_cpu_runs_on_cuda(name):
 def test_a_gpu_gives_the_cpus_states_and_confidences(tmp_path):
     recording, heard = simulate(3, "valve=small_lag@1"), []
     for device in ("cpu", "cuda"):
-        model = Classifier(read_bundle("sim-rig"), choose_device(device))
+        model = open_model(read_bundle("sim-rig"), device)
         diagnoses = Line(tmp_path / device, model).play(recording).diagnoses
         assert model.device == device
         heard.append([verdict for d in diagnoses for verdict in d.components.values()])

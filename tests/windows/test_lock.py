@@ -1,7 +1,6 @@
 """Finding cycles in the signals, with the shipped sim-rig on a run that it has not seen."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from support.line import HEALTHY, Line, alter, simulate, states
 from support.press import START, message, restamp
 
 from edge_monitor.recordings.read import read_recording
+from edge_monitor.recordings.recording import Recording
 
 LAGGING = ["full_efficiency", "small_lag", "no_leakage", "optimal"]
 
@@ -61,14 +61,13 @@ def test_pauses_in_which_nothing_is_sent(line, pause):
     assert [d.status for d in line.diagnoses] == ["ok"] * 3
 
 
-@pytest.mark.parametrize("marks", [False, True])
-def test_a_machine_at_rest_is_idle(line, marks):
+def test_a_machine_at_rest_is_idle(line):
     working, rng = simulate(2, "pump"), np.random.default_rng(0)
     resting = {
         sensor: rng.normal(30 * sensor.startswith("TS"), 0.05, (4, stream.shape[1])).astype("f")
         for sensor, stream in working.streams.items()
     }
-    line.play(working).play(replace(working, streams=resting), at=120, marks=marks)
+    line.play(working).play(Recording(60, resting), at=120)
     assert (line.on("health")[-1].status, line.on("health")[-1].reason) == ("good", "idle")
     line.play(working, at=360).wait()
     assert line.starts == near(0, 60, 360, 420)

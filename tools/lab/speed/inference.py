@@ -15,7 +15,8 @@ from torch import nn
 
 from edge_monitor.base.arrays import Floats
 from edge_monitor.config.bundle import read_bundle
-from edge_monitor.inference.classifier import Classifier
+from edge_monitor.config.settings import Device
+from edge_monitor.inference.model import open_model
 from edge_monitor.inference.torchscript import Network, choose_device, export
 from edge_monitor.simulation.rig import Rig
 from edge_monitor.simulation.scenario import parse_faults, run_cycles
@@ -30,18 +31,18 @@ from lab.speed.subjects import papers_networks
 PEER = "ONNX Runtime, the paper's four networks"
 
 
-def inference(wanted: str) -> Iterator[str]:
-    device, bundle = choose_device(wanted), read_bundle("sim-rig")
+def inference(wanted: Device) -> Iterator[str]:
+    device = choose_device(wanted)
+    bundle = read_bundle("sim-rig")
     torch.set_num_threads(1)
     cycle = next(run_cycles(Rig(5000), parse_faults([FAULT["sim-rig"]], Rig)))
     streams = [cycle.streams[each.sensor][0] for each in bundle.manifest.inputs]
     batch = normalize(bundle.manifest.inputs, [streams]).values
     padded = [Stream(np.pad(s, len(s) // 60, "wrap"), len(s) // 60) for s in streams]
-    four, model = papers_networks().values(), Classifier(bundle, device)
-    sessions, scripts = (
-        [_onnx(n, batch, device) for n in four],
-        [Network(export(n), device) for n in four],
-    )
+    four = papers_networks().values()
+    model = open_model(bundle, wanted)
+    sessions = [_onnx(network, batch, device) for network in four]
+    scripts = [Network(export(network), device) for network in four]
     ways: dict[str, Callable[[], object]] = {
         PEER: lambda: [session() for session in sessions],
         "TorchScript, the paper's four networks": lambda: [each.logits(batch) for each in scripts],
@@ -67,10 +68,11 @@ def inference(wanted: str) -> Iterator[str]:
 
 
 def _onnx(network: nn.Module, batch: Floats, device: torch.device) -> Callable[[], object]:
-    file, options = io.BytesIO(), onnxruntime.SessionOptions()
+    file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         export_onnx: Any = torch.onnx.export  # which takes a buffer too
         export_onnx(network, (torch.from_numpy(batch),), file, input_names=["x"], dynamo=False)
+    options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(
         file.getvalue(), options, [f"{device.type.upper()}ExecutionProvider"]

@@ -14,7 +14,8 @@ from edge_monitor.recordings.recording import Recording
 from edge_monitor.simulation.aircraft import Aircraft
 from edge_monitor.simulation.scenario import SEVERITIES, survey
 from edge_monitor.training.examples import Examples, cut_examples
-from edge_monitor.training.train import Plan, train
+from edge_monitor.training.plan import Plan
+from edge_monitor.training.train import train
 from edge_monitor.windows.normalizer import normalize
 
 MACHINE = Aircraft.machine()

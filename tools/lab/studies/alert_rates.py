@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import torch
 from msgspec import structs
 
 from edge_monitor.alerts.asset import Alerts
@@ -12,7 +11,7 @@ from edge_monitor.base.arrays import Integers
 from edge_monitor.config.bundle import read_bundle
 from edge_monitor.config.machine import Machine
 from edge_monitor.config.settings import Asset
-from edge_monitor.inference.classifier import Classifier
+from edge_monitor.inference.model import open_model
 from edge_monitor.protocol.messages import Diagnosis, Verdict
 from edge_monitor.recordings.diagnose import diagnose_recording
 from edge_monitor.recordings.read import read_recording
@@ -24,9 +23,7 @@ WITHIN = 3  # cycles
 def alert_rates(source: Path, evaluation: Path) -> str:
     """`evaluation` is the folder that `edge-monitor evaluate --split runs` wrote."""
     held_out = json.loads((evaluation / "evaluation.json").read_text())["held_out"]
-    models = [
-        Classifier(read_bundle(f"{evaluation / n}.bundle"), torch.device("cpu")) for n in held_out
-    ]
+    models = [open_model(read_bundle(f"{evaluation / n}.bundle")) for n in held_out]
     machine = models[0].manifest.machine
     recording, by_cycle = read_recording(source, machine), dict[int, Diagnosis]()
     for model, cycles in zip(models, held_out.values(), strict=True):

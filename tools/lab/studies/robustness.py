@@ -18,8 +18,8 @@ from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.base.columns import format_columns
 from edge_monitor.config.bundle import read_bundle
 from edge_monitor.config.settings import Asset
-from edge_monitor.evaluation.score import NO_STATE, state_numbers
-from edge_monitor.inference.classifier import Classifier
+from edge_monitor.evaluation.judging import NO_STATE, state_numbers
+from edge_monitor.inference.model import Model, open_model
 from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.windows.aligner import Aligner, Window
@@ -73,7 +73,7 @@ def stretches(
         yield part(cycle, 0, cycles.seconds)
 
 
-def stream(model: Classifier, cycles: Recording, plant: Plant, seed: int) -> Doubles:
+def stream(model: Model, cycles: Recording, plant: Plant, seed: int) -> Doubles:
     """Per cycle: found; right, wrong and unknown states; the bad sensor named; extra verdicts."""
     if plant.sensor:
         damaged = {plant.sensor: plant.damage(cycles.streams[plant.sensor])}
@@ -120,10 +120,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     torch.set_num_threads(1)
     held_out = json.loads((options.evaluation / "evaluation.json").read_text())["held_out"]
-    models = [
-        Classifier(read_bundle(f"{options.evaluation / name}.bundle"), torch.device("cpu"))
-        for name in held_out
-    ]
+    models = [open_model(read_bundle(f"{options.evaluation / name}.bundle")) for name in held_out]
     recording = read_recording(options.recording, models[0].manifest.machine)
     folds = [recording.take(np.array(cycles[:: options.every])) for cycles in held_out.values()]
 

@@ -1,0 +1,113 @@
+"""Decides whether an unusual window is the fault of a sensor, or news about the machine.
+
+Leaving out enough sensors makes any window usual, so that alone proves nothing. A sensor is blamed
+only where that is the likelier story:
+
+- it is the only odd one, and the others contradict it; or
+- a wrong scale or a swap of two cables accounts for it exactly; or
+- its reading is absurd.
+
+Several sensors that leave their range together, or one that the others cannot vouch for, are news.
+"""
+
+import numpy as np
+
+from edge_monitor.base.arrays import Floats
+from edge_monitor.inference.profile import LeftOut
+from edge_monitor.inference.ranges import Ranges
+from edge_monitor.inference.screening import Screen, Screened
+from edge_monitor.windows.normalizer import normalize
+from edge_monitor.windows.quality import SensorProblem, SensorProblems, is_clipped
+
+INCONSISTENT = SensorProblem("inconsistent", "at odds with the other sensors")
+MAX_REMAINING = 0.5  # of the distance, once the sensor to blame is left out
+MAX_UNCERTAINTY = 0.5  # of a level's deviation, for the other sensors to vouch for it
+LEAST_SCALE_ERROR = 0.15
+MAX_SCALE = 1e9
+
+
+class Blame:
+    def __init__(self, screen: Screen, ranges: Ranges) -> None:
+        self._screen = screen
+        self._ranges = ranges
+
+    def assign(self, window: Screened) -> None:
+        """Changes the window's problems, its unfamiliar sensors and its novelty."""
+        out_of_range = [i for i, each in window.problems.items() if each.reason == "out_of_range"]
+        odd = self._odd_sensors(window)
+        suspects = [*out_of_range, *odd]
+        if not suspects:
+            return
+        left_out = window.left_out | set(odd)
+        explained: SensorProblems = {}
+        if odd or window.novelty <= 1:
+            for sensor in suspects:
+                if sensor not in explained:
+                    swapped = self._swap(window, left_out, sensor)
+                    explained |= swapped or self._scale(window, left_out, sensor)
+        unexplained = [
+            sensor
+            for sensor in suspects
+            if sensor not in explained and not is_clipped(sensor, window.measures)
+        ]
+        absurd = {i: INCONSISTENT for i in odd if i not in unexplained}
+        window.problems |= absurd | explained
+        if len(unexplained) == 1 and self._is_contradicted(window, left_out, unexplained[0]):
+            if unexplained[0] in odd:
+                window.problems[unexplained[0]] = INCONSISTENT
+        else:
+            for sensor in set(unexplained) & set(out_of_range):
+                del window.problems[sensor]
+            if len(unexplained) == 1:
+                window.unfamiliar |= set(unexplained)
+        self._screen.update_novelty(window)
+
+    def _odd_sensors(self, window: Screened) -> list[int]:
+        """The few without which an unusual window is usual, and far nearer to training."""
+        if window.novelty <= 1:
+            return []
+        room = self._screen.calibration.most_left_out - len(window.left_out)
+        odd = self._screen.oddest(window, room)
+        (remaining,) = self._screen.novelties(window, [window.left_out | set(odd)])
+        return odd if remaining <= min(1, MAX_REMAINING * window.novelty) else []
+
+    def _is_contradicted(self, window: Screened, left_out: LeftOut, sensor: int) -> bool:
+        """Only a level beyond the range of training can be news. The others may bear it out."""
+        level = window.profile.levels(window.described)[sensor]
+        if not self._ranges.is_beyond(sensor, level, above=level > 0):
+            return True
+        expected, uncertainty = window.profile.expected_level(window.described, left_out, sensor)
+        followed = self._ranges.is_beyond(sensor, expected, above=level > 0)
+        return uncertainty < MAX_UNCERTAINTY and not followed
+
+    def _swap(self, window: Screened, left_out: LeftOut, sensor: int) -> SensorProblems:
+        streams = [stream.samples() for stream in window.streams]
+        for other in range(len(streams)):
+            if other == sensor or len(streams[other]) != len(streams[sensor]):
+                continue
+            trial = streams.copy()
+            trial[sensor], trial[other] = streams[other], streams[sensor]
+            if self._is_usual(window, trial, left_out - {sensor, other}):
+                name, other_name = self._screen.names([sensor, other])
+                return {
+                    sensor: SensorProblem("swapped", f"swapped with {other_name}"),
+                    other: SensorProblem("swapped", f"swapped with {name}"),
+                }
+        return {}
+
+    def _scale(self, window: Screened, left_out: LeftOut, sensor: int) -> SensorProblems:
+        streams = [stream.samples() for stream in window.streams]
+        level, _ = window.profile.expected_level(window.described, left_out, sensor)
+        expected = self._screen.reading(sensor, level)
+        factor = float(np.nanmean(streams[sensor], dtype=float)) / (expected or np.inf)
+        if not 1 / MAX_SCALE < factor < MAX_SCALE or abs(factor - 1) < LEAST_SCALE_ERROR:
+            return {}
+        streams[sensor] = streams[sensor] / np.float32(factor)
+        if not self._is_usual(window, streams, left_out - {sensor}):
+            return {}
+        detail = f"wrong scale, reads {factor:.3g} times what the others imply"
+        return {sensor: SensorProblem("wrong_scale", detail)}
+
+    def _is_usual(self, window: Screened, streams: list[Floats], left_out: LeftOut) -> bool:
+        described = window.profile.describe(normalize(self._screen.inputs, [streams]).values)
+        return bool(window.profile.distance(described, left_out) <= self._screen.calibration.usual)

@@ -1,0 +1,49 @@
+"""Notices a sensor whose level has left the range of training, such as oil that runs hotter.
+
+The profile's distance is spread over hundreds of features, so one level that is a little beyond
+any in training hardly shows in it, above all if the other sensors have followed.
+"""
+
+import numpy as np
+
+from edge_monitor.base.arrays import Doubles
+from edge_monitor.inference.screening import Screen, Screened
+
+# The margin around the range is the larger of these.
+SHARE_OF_RANGE = 0.3
+STEPS = 6  # times the usual change of level from one window to the next
+LEAST_MARGIN = 1.0  # in standard deviations of the level
+
+
+class Ranges:
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        levels = screen.profile.training_levels
+        self._lowest = levels.min(0)
+        self._highest = levels.max(0)
+        step = np.median(np.abs(np.diff(levels, axis=0)), axis=0)
+        margin = np.maximum(SHARE_OF_RANGE * (self._highest - self._lowest), STEPS * step)
+        self._margins = np.maximum(margin, LEAST_MARGIN)
+
+    def excess(self, window: Screened) -> Doubles:
+        """How far each sensor is beyond its range, in margins. It is 0 for a broken one."""
+        levels = window.profile.levels(window.described)
+        excess: Doubles = np.maximum(levels - self._highest, self._lowest - levels) / self._margins
+        excess[list(window.broken)] = 0
+        return excess
+
+    def outside(self, window: Screened) -> list[int]:
+        """The sensors that are beyond the margin, the furthest first."""
+        excess = self.excess(window)
+        return sorted(np.flatnonzero(excess > 1).tolist(), key=lambda sensor: -excess[sensor])
+
+    def is_beyond(self, sensor: int, level: float, above: bool) -> bool:
+        return bool(level > self._highest[sensor] if above else level < self._lowest[sensor])
+
+    def in_words(self, window: Screened, sensor: int) -> str:
+        name = self._screen.inputs[sensor].sensor
+        reading = np.nanmean(window.streams[sensor].samples(), dtype=float)
+        lowest, highest = (
+            self._screen.reading(sensor, end[sensor]) for end in (self._lowest, self._highest)
+        )
+        return f"{name} averages {reading:.4g}, and in training {lowest:.4g} to {highest:.4g}"

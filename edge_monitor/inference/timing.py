@@ -1,0 +1,165 @@
+"""Tells whether a cycle ran shorter or longer than those of training.
+
+The model compares cycles moment by moment, so a change of timing would pass for a lagging valve or
+worse. Each edge of the typical cycle is looked for in the window. A fault moves an edge or two and
+leaves the later ones in place. A step of another length moves all that follow it, and another pace
+moves each a little further than the one before.
+"""
+
+import itertools
+import math
+import statistics
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_monitor.base.arrays import Doubles, Floats
+from edge_monitor.base.kernel import kernel
+from edge_monitor.inference.profile import Profile
+
+# These are shares of a cycle.
+HALF_EDGE = 2 / 60  # the stretch on either side of an edge that is compared
+SHIFTS = np.arange(-100, 101) / 1200  # at which an edge is looked for
+LEAST_STEP_CHANGE = 0.25 / 60
+LEAST_PACE_CHANGE = 0.1 / 60
+
+PARTS = 60  # of a cycle, in which edges are looked for
+EDGE_PARTS = 3  # on either side of an edge, which belong to it
+LEAST_HEIGHT = 8  # of an edge, in units of the sensor's noise
+LEAST_SHARPNESS = 4  # of an edge, against the sensor's median change within a part
+LEAST_SHARE = 0.04  # of an edge's height, in the sensor's whole swing
+GOOD_MATCH = 0.8  # correlation
+FAR_PENALTY = 0.1  # per cycle of shift, so that the nearer of two like edges is taken
+EDGES_FOR_PACE = 4  # with fewer, one that a fault has moved is not outvoted
+FAULT_ALLOWANCE = 3  # times as far as the faults of training moved an edge
+
+
+class Edge(NamedTuple):
+    at: float  # as a share of the cycle
+    sensors: list[int]  # that show it
+
+
+class FoundEdge(NamedTuple):
+    at: float
+    delay: float
+    allowance: float  # the delay that a fault could account for
+
+
+class Timing:
+    def __init__(self, profile: Profile) -> None:
+        self._features = profile.features
+        self._edges = _find_edges(self._features.typicals, self._features.noises)
+        delays = np.array([self._delays(shapes, ()) for shapes in profile.state_shapes()])
+        self._allowances = FAULT_ALLOWANCE * np.ptp(np.nan_to_num(delays), axis=0)
+
+    def lengthening(self, values: Floats, left_out: Container[int]) -> float:
+        """By what share of a cycle this one is longer, or 0 if no change can be told."""
+        delays = self._delays(self._features.shapes(values), left_out)
+        found = [
+            FoundEdge(edge.at, delay, allowance)
+            for edge, delay, allowance in zip(self._edges, delays, self._allowances, strict=True)
+            if not math.isnan(delay)
+        ]
+        return _step_change(found) or _pace_change(found)
+
+    def _delays(self, shapes: Sequence[Floats], left_out: Container[int]) -> list[float]:
+        """How late each edge is, or NaN where it is not found."""
+        typicals = self._features.typicals
+        delays = []
+        for edge in self._edges:
+            sensors = [sensor for sensor in edge.sensors if sensor not in left_out]
+            matches = [_match(shapes[i], typicals[i], edge.at, SHIFTS) for i in sensors]
+            delays.append(_best_shift(np.mean(matches, 0)) if matches else math.nan)
+        return delays
+
+
+def _step_change(edges: list[FoundEdge]) -> float:
+    """The furthest that two edges have drifted apart, not counting one that moved by itself."""
+    steadied = edges.copy()
+    for middle in range(1, len(edges) - 1):
+        neighbours = edges[middle - 1 : middle + 2]
+        steadied[middle] = sorted(neighbours, key=lambda edge: edge.delay)[1]
+    drifts = [
+        later.delay - earlier.delay
+        for earlier, later in itertools.combinations(steadied, 2)
+        if abs(later.delay - earlier.delay)
+        > LEAST_STEP_CHANGE + earlier.allowance + later.allowance
+    ]
+    return max(drifts, key=abs, default=0.0)
+
+
+def _pace_change(edges: list[FoundEdge]) -> float:
+    """The slope of the delays, as a median of medians so that moved edges are outvoted."""
+    if len(edges) < EDGES_FOR_PACE:
+        return 0.0
+    slope = statistics.median(
+        statistics.median((b.delay - a.delay) / (b.at - a.at) for b in edges if b is not a)
+        for a in edges
+    )
+    return slope if abs(slope) >= LEAST_PACE_CHANGE else 0.0
+
+
+def _find_edges(typicals: Sequence[Floats], noises: Floats) -> list[Edge]:
+    """The moments at which the typical cycle changes sharply, in the order of time."""
+    heights = np.zeros((len(typicals), PARTS))
+    for sensor, typical in enumerate(typicals):
+        if len(typical) < PARTS or not np.ptp(typical):
+            continue
+        parts = np.array_split(typical, PARTS)
+        # Each part is taken with the last point before it, so that no step falls between two.
+        for at, part in enumerate(parts):
+            heights[sensor, at] = np.ptp(np.append(parts[at - 1][-1], part))
+        sharp = max(LEAST_HEIGHT * noises[sensor], LEAST_SHARPNESS * np.median(heights[sensor]))
+        heights[sensor, heights[sensor] < max(sharp, LEAST_SHARE * np.ptp(typical))] = 0
+        heights[sensor] /= np.ptp(typical)
+    edges = []
+    while heights.any():
+        at = int(heights.sum(0).argmax())
+        showing = np.flatnonzero(heights[:, at]).tolist()
+        # A slower sensor cannot tell a later edge from a softer one, so only the fastest count.
+        finest = max(len(typicals[sensor]) for sensor in showing)
+        edges.append(Edge((at + 0.5) / PARTS, [i for i in showing if len(typicals[i]) == finest]))
+        heights[:, max(0, at - EDGE_PARTS) : at + EDGE_PARTS + 1] = 0
+    return sorted(edges)
+
+
+def _best_shift(match: Doubles) -> float:
+    """The top of the parabola through the best match and its neighbours. NaN if none is good."""
+    best = int((match - FAR_PENALTY * np.abs(SHIFTS)).argmax())
+    if match[best] < GOOD_MATCH or not 0 < best < len(SHIFTS) - 1:
+        return math.nan
+    before, peak, after = match[best - 1 : best + 2].tolist()
+    curvature = 2 * peak - before - after
+    between = np.clip((after - before) / (2 * curvature), -1, 1) if curvature > 0 else 0
+    return float(SHIFTS[best] + between * (SHIFTS[1] - SHIFTS[0]))
+
+
+@kernel
+def _match(stream: Floats, typical: Floats, edge: float, shifts: Doubles) -> Doubles:
+    """For each shift, how well the stream correlates with the typical edge moved by it."""
+    points = len(typical)
+    result = np.zeros(len(shifts))
+    for number, shift in enumerate(shifts):
+        centre = edge + round(shift * PARTS) / PARTS
+        first = max(0, round((centre - HALF_EDGE) * points))
+        stop = min(points, round((centre + HALF_EDGE) * points) + 1)
+        count = stop - first
+        if count < 3:
+            continue
+        sum_x = sum_y = sum_xx = sum_yy = sum_xy = 0.0
+        for at in range(first, stop):
+            source = at - shift * points
+            left = math.floor(source)
+            before = typical[left % points]
+            x = before + (typical[(left + 1) % points] - before) * (source - left)
+            y = np.float64(stream[at])
+            sum_x += x
+            sum_y += y
+            sum_xx += x * x
+            sum_yy += y * y
+            sum_xy += x * y
+        spread = (sum_xx - sum_x * sum_x / count) * (sum_yy - sum_y * sum_y / count)
+        if spread > 1e-18:
+            result[number] = (sum_xy - sum_x * sum_y / count) / math.sqrt(spread)
+    return result
