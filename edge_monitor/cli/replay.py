@@ -8,6 +8,11 @@ from edge_monitor.base.errors import Failure
 from edge_monitor.cli import arguments, reading
 from edge_monitor.config.load import load_config
 
+RETIMED = (
+    "the chosen cycles get new times after the first, or the daemon would take those that are "
+    "left out for lost data"
+)
+
 
 def configure(parser: ArgumentParser) -> None:
     reading.add_recording(parser)
@@ -32,13 +37,17 @@ async def _replay(options: Namespace) -> None:
     from edge_monitor.mqtt.feeder import feeding
     from edge_monitor.recordings.replay import Replay
     from edge_monitor.recordings.scorecard import Scorecard
-    from edge_monitor.recordings.traffic import pause_between_stretches
+    from edge_monitor.recordings.traffic import jumps_look_like_loss, pause_between_stretches
 
     config = load_config(options.config)
     settings = config.asset(options.asset)
     bundle = bundle_of(settings)
     machine = bundle.manifest.machine
     recording = reading.read_as_sent(options, bundle.manifest)
+    pause = pause_between_stretches(settings, machine)
+    if jumps_look_like_loss(recording, settings, machine):
+        recording = recording.retimed(pause)
+        print(f"warning: {RETIMED}", file=sys.stderr)
     paced = not options.no_wait
     scored = paced and bundle.manifest.kind != "untrained"
 
@@ -48,7 +57,6 @@ async def _replay(options: Namespace) -> None:
     async with feeding(
         config.broker, options.asset, options.speed, paced, on_waiting=say_waiting
     ) as feeder:
-        pause = pause_between_stretches(settings, machine)
         times = recording.times(options.start, int(time.time()), pause)
         replay = Replay(recording, times, bundle, settings, marks=not options.no_marks)
         scorecard = Scorecard(recording, machine, settings, times, reading.first_number(options))

@@ -43,6 +43,7 @@ class Recording:
     stretch: Integers | None = None  # This number changes between rows that do not join up.
     lasted: Doubles | None = None  # Seconds until the next mark or the data's end cut a row short.
     outside: list[list[Piece]] | None = None  # For each row, the samples around it that no row has.
+    jumps: tuple[int, ...] = ()  # The rows before which the user's choice left other rows out.
     label_cells: Arrays = field(default_factory=dict)  # By heading, each row's cell in the labels.
     missed_faults: tuple[str, ...] = ()  # The places in the labels of faults that cover no cycle.
     warnings: tuple[str, ...] = ()  # What the user should know about how the files were read.
@@ -91,6 +92,7 @@ class Recording:
             stretch=number_runs(np.column_stack([skipped_so_far, self.stretches()[chosen]])),
             lasted=None if self.lasted is None else self.lasted[rows],
             outside=None if self.outside is None else [self.outside[row] for row in chosen],
+            jumps=(),
             label_cells={heading: cells[rows] for heading, cells in self.label_cells.items()},
         )
 
@@ -138,6 +140,11 @@ class Recording:
             return self.starts
         offsets = self._end_to_end(pause) if self.starts is None else self.starts - self.starts[0]
         return offsets + (otherwise if start is None else start)
+
+    def retimed(self, pause: float) -> "Recording":
+        """Keeps the first row's time, and places the others as if they had none."""
+        assert self.starts is not None
+        return replace(self, starts=self.starts[0] + self._end_to_end(pause))
 
     def _end_to_end(self, pause: float) -> Doubles:
         if pause:

@@ -1,5 +1,6 @@
 """Picks the cycles of a recording that a command is to work on."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,9 @@ def select(
         raise UserError("no cycle is left; widen --cycles or --where")
     if max(chosen) - min(chosen) + 1 == len(chosen):
         return recording.take(slice(min(chosen), max(chosen) + 1))  # A slice copies no samples.
-    return recording.take(np.sort(chosen))
+    rows = np.sort(chosen)
+    jumps = np.flatnonzero(np.diff(rows) > 1) + 1
+    return replace(recording.take(rows), jumps=tuple(jumps.tolist()))
 
 
 def _index(edge: str, count: int) -> int | None:

@@ -4,6 +4,7 @@ import math
 
 import msgspec
 
+from edge_monitor.alerts.coverage import MAX_LOST_CYCLES
 from edge_monitor.config.machine import MARK, Machine
 from edge_monitor.config.settings import Asset
 from edge_monitor.recordings.numbers import as_written
@@ -23,6 +24,19 @@ def pause_between_stretches(settings: Asset, machine: Machine) -> float:
     Cycles need no pause.
     """
     return settings.data_timeout + MIN_PAUSE if machine.window.hop else 0.0
+
+
+def jumps_look_like_loss(recording: Recording, settings: Asset, machine: Machine) -> bool:
+    """Whether the daemon could take rows that the user left out for data that was lost."""
+    if recording.starts is None:
+        return False
+    pause = pause_between_stretches(settings, machine)
+    shortest_stop = pause or (MAX_LOST_CYCLES + 1) * recording.seconds
+    for row in recording.jumps:
+        silent_from = recording.starts[row - 1] + recording.pieces(row - 1)[-1].end
+        if recording.starts[row] - silent_from < shortest_stop:
+            return True
+    return False
 
 
 def cycle_messages(

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.recordings.traffic import cycle_messages
 from edge_monitor.recordings.uci import write_recording
+from edge_monitor.simulation.aircraft import Aircraft
+from edge_monitor.simulation.scenario import run_cycles
 
 RATES = {"P": 100, "F": 10, "T": 1}
 # Each part is (what the machine does, seconds).
@@ -185,7 +188,8 @@ def test_train_and_evaluate_say_what_they_leave_out(cli, press, tmp_path):
 @pytest.fixture(scope="module")
 def plant(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("replays")
-    assets = {"mixed": model, "jet": "sim-aircraft", "rest": "sim-aircraft"}
+    assets = dict.fromkeys(["mixed", "alternate", "apart"], model)
+    assets |= dict.fromkeys(["jet", "rest", "logged"], "sim-aircraft")
     with (
         Mosquitto(folder) as broker,
         Daemon(folder, broker.port, assets) as daemon,
@@ -226,3 +230,42 @@ def test_the_pauses_of_a_replay_raise_no_data_alert(cli, plant, tmp_path):
     assert (status, "104 of 104 diagnosed" in replayed) == (0, True)
     until(lambda: len(client.on("jet/diagnosis")) == 104)
     assert client.on("jet/alerts/#") == []
+
+
+def write_shifts(path, seconds, shifts, state):
+    """Labels each stretch of that many seconds as healthy, and with its letter as the shift."""
+    lines = [f"start,end,{state},shift"]
+    for number, shift in enumerate(shifts):
+        start = START + number * seconds
+        lines.append(f"{start},{start + seconds},,{shift}")
+    path.with_suffix(".labels.csv").write_text("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("asset", "shifts", "starts"),
+    [("alternate", "AB" * 8, range(8)), ("apart", "AABBBBBBBAA", [0, 1, 9, 10])],
+)
+def test_cycles_that_are_not_chosen_are_not_lost_data(cli, plant, tmp_path, asset, shifts, starts):
+    client, options = plant
+    path = write(tmp_path, [("cycle", SECONDS)] * len(shifts))
+    write_shifts(path, SECONDS, shifts, "seal")
+    status, _, errors = cli("replay", path, "--asset", asset, "--where", "shift=A", *options)
+    assert (status, "get new times" in errors) == (0, asset == "alternate")
+    diagnoses = client.expect(f"{asset}/diagnosis", len(starts))
+    sent_at = [pd.Timestamp(each["start"]).timestamp() for each in diagnoses]
+    assert sent_at == [START + SECONDS * number for number in starts]
+    assert client.on(f"{asset}/alerts/#") == []
+
+
+def test_seconds_that_are_not_chosen_are_not_lost_data(cli, plant, tmp_path):
+    client, options = plant
+    cycles = Recording.join([*islice(run_cycles(Aircraft(3), []), 16)])
+    frame = pd.DataFrame({sensor: stream.ravel() for sensor, stream in cycles.streams.items()})
+    frame.index = pd.to_datetime(int(1000 * START) + 10 * frame.index, unit="ms", utc=True)
+    path = tmp_path / "jet.parquet"
+    frame.rename_axis("time").to_parquet(path)
+    write_shifts(path, 18, "AB" * 8, "system")
+    status, replayed, _ = cli("replay", path, "--asset", "logged", "--where", "shift=A", *options)
+    assert (status, "104 of 104 diagnosed;" in replayed) == (0, True)
+    assert len(client.expect("logged/diagnosis", 104)) == 104
+    assert client.on("logged/alerts/#") == []
