@@ -1,6 +1,7 @@
 """Reads a TOML file into typed tables, with errors that name the key."""
 
 import re
+import unicodedata
 from typing import IO, Annotated, Any, Literal, Protocol, TypeVar
 
 import msgspec
@@ -43,6 +44,8 @@ def read_toml(path: Readable, shape: type[T]) -> T:
         return msgspec.convert(data, shape)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except tomli.TOMLDecodeError as error:
+        raise UserError(f"{path}: {error}{_about_character(error)}") from None
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
@@ -56,6 +59,15 @@ def _read_text(path: Readable) -> str:
     if len(data) > limit:
         raise UserError(f"{path} is over {MAX_MEGABYTES} MB, and so is not the TOML file meant")
     return data.decode("utf-8-sig")
+
+
+def _about_character(error: tomli.TOMLDecodeError) -> str:
+    """Text pasted from a document has spaces and quotation marks that only look like plain ones."""
+    character = error.doc[error.pos : error.pos + 1]
+    if character.isascii():
+        return ""
+    name = unicodedata.name(character, "unknown character").lower()
+    return f"; replace the {name} there with a plain character"
 
 
 def _check(data: Any, shape: inspect.Type, where: str) -> None:

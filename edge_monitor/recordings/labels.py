@@ -10,7 +10,7 @@ from edge_monitor.base.arrays import Doubles, Flags, Integers
 from edge_monitor.base.errors import UserError, suggest
 from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.archive import File
-from edge_monitor.recordings.names import state_number
+from edge_monitor.recordings.names import as_shown, state_number
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import UNLABELLED, Recording
 from edge_monitor.recordings.sheet import Sheet, key_of
@@ -53,12 +53,12 @@ class Labels:
         by_path_end: dict[tuple[str, ...], list[File]] = {}
         for file in files:
             for path in {file.path, file.path.with_suffix("")}:
-                parts = PurePosixPath(str(path).lower()).parts
+                parts = _path_parts(str(path))
                 for depth in range(len(parts)):
                     by_path_end.setdefault(parts[depth:], []).append(file)
         named = []
         for row, name in enumerate(self.column(self.file_heading)):
-            found = by_path_end.get(PurePosixPath(name.lower().replace("\\", "/")).parts, [])
+            found = by_path_end.get(_path_parts(name), [])
             if len(found) != 1:
                 cause = "several such files; add the folder" if found else "no such file"
                 raise UserError(f"{self.sheet.where(row)}: {name!r}: the recording has {cause}")
@@ -181,3 +181,8 @@ class Labels:
                 )
             rows.append({known[key_of(name)]: cell} if name else {})
         return rows
+
+
+def _path_parts(path: str) -> tuple[str, ...]:
+    """The same for a path as Windows, macOS or a spreadsheet may spell it."""
+    return PurePosixPath(as_shown(path).lower().replace("\\", "/")).parts

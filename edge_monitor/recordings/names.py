@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import unicodedata
 
 from edge_monitor.base.errors import UserError
 from edge_monitor.config.machine import Component
@@ -23,6 +24,11 @@ def state_number(where: str, component: Component, cell: str) -> int:
         for state in component.states
     ]
     raise UserError(f"{where} has no state {cell[:40]!r}; choose from {', '.join(known)}")
+
+
+def as_shown(text: str) -> str:
+    """Texts that look alike come out equal, whichever spaces and forms of letters they have."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
 def as_name(text: str) -> str:

@@ -11,6 +11,21 @@ import numpy as np
 from edge_monitor.base.arrays import Floats
 from edge_monitor.base.errors import UserError
 
+# What spreadsheets and historians write for no value.
+NO_VALUE = [
+    "",
+    "-",
+    "na",
+    "n/a",
+    "#n/a",
+    "null",
+    "none",
+    "bad",
+    "bad input",
+    "i/o timeout",
+    "no data",
+]
+MINUS_SIGN = "\u2212"  # Some locales write this in place of the hyphen.
 CELLS_TRIED = 200  # So many cells are enough to tell a row of values from a header.
 _json_row = msgspec.json.Decoder(list[float])
 
@@ -25,7 +40,7 @@ def split_rows(name: str, text: str, words: frozenset[str] = frozenset()) -> lis
 
     A value is a number or, in lower case, one of `words`.
     """
-    numbered = enumerate(text.replace('"', "").splitlines(), 1)
+    numbered = enumerate(text.replace('"', "").replace(MINUS_SIGN, "-").splitlines(), 1)
     lines = [Row(n, line) for n, line in numbered if line.strip("\t;, ")]
     if not lines:
         raise UserError(f"{name} is empty")
@@ -37,16 +52,15 @@ def split_rows(name: str, text: str, words: frozenset[str] = frozenset()) -> lis
     if separator != ",":
         rows = _with_decimal_points(name, rows)
     for first, row in enumerate(rows):
-        cells = [cell.strip().lower() for cell in row.text.split("\t") if cell.strip()][
-            :CELLS_TRIED
-        ]
+        filled = [cell.strip().lower() for cell in row.text.split("\t") if cell.strip()]
+        cells = filled[:CELLS_TRIED]
         if sum(cell in words or _is_number(cell) for cell in cells) > len(cells) / 2:
             return _without_empty_last_column(rows[first:])
     raise UserError(f"{name} has no row of values; it should be UTF-8 text, one row per cycle")
 
 
 def read_numbers(name: str, text: str) -> Floats:
-    """An empty cell or `NaN` is a missing sample."""
+    """An empty cell, a word for no value, `NaN` and an infinity are missing samples."""
     rows = split_rows(name, text)
     table = np.empty((len(rows), rows[0].text.count("\t") + 1), np.float32)
     for row, samples in zip(rows, table, strict=True):
@@ -58,6 +72,7 @@ def read_numbers(name: str, text: str) -> Floats:
         if len(values) != len(samples):
             values = _checked(name, row, rows[0])
         samples[:] = np.frombuffer(array("f", values), np.float32)
+    table[np.isinf(table)] = np.nan
     return table
 
 
@@ -100,7 +115,8 @@ def _without_empty_last_column(rows: list[Row]) -> list[Row]:
 
 def _checked(name: str, row: Row, first: Row) -> list[float]:
     """Reads a row cell by cell, and names the cell that is at fault."""
-    cells = [cell.strip() or "nan" for cell in row.text.split("\t")]
+    cells = [cell.strip() for cell in row.text.split("\t")]
+    cells = ["nan" if cell.lower() in NO_VALUE else cell for cell in cells]
     width = first.text.count("\t") + 1
     if len(cells) != width:
         raise UserError(

@@ -12,21 +12,8 @@ import pyarrow.compute as pc
 
 from edge_monitor.base.arrays import Doubles, Flags, Integers
 from edge_monitor.base.errors import UserError
+from edge_monitor.recordings.numbers import MINUS_SIGN, NO_VALUE
 
-# What spreadsheets and historians write for no value.
-NO_VALUE = [
-    "",
-    "-",
-    "na",
-    "n/a",
-    "#n/a",
-    "null",
-    "none",
-    "bad",
-    "bad input",
-    "i/o timeout",
-    "no data",
-]
 INDEX = "index"  # pandas leaves its index without a heading, and that is often the time.
 UNIT = re.compile(r"\s*(?:\[(.*)\]|\((.*)\))\s*$")
 
@@ -97,7 +84,7 @@ class Sheet:
         """Reads numbers as people write them, with words, grouped digits or decimal commas."""
         cells = pc.utf8_lower(column)
         text = pc.if_else(pc.is_in(cells, pa.array(NO_VALUE)), None, cells)
-        for word, number in (("true", "1"), ("false", "0"), ("\u2212", "-")):
+        for word, number in (("true", "1"), ("false", "0"), (MINUS_SIGN, "-")):
             text = pc.replace_substring(text, word, number)
         # Thousands may be set off by a space or an apostrophe, as in 1 500.
         text = pc.replace_substring_regex(text, r"(\d)[ '\x{a0}\x{202f}](\d{3})", r"\1\2")
@@ -122,7 +109,7 @@ class Sheet:
             number = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"
             bad = first_match(text, number, wanted=False) or 0
             raise NotNumeric(
-                f"{self.where(bad if rows is None else rows[bad])}: {cells[bad].as_py()[:40]!r} "
+                f"{self.where(bad if rows is None else rows[bad])}: {column[bad].as_py()[:40]!r} "
                 f"in {heading} is not a number; leave a missing sample empty or write NaN"
             ) from None
 

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ PREAMBLE = 60  # The header must be within so many lines.
 MAX_LINE = 4 * MEGABYTE
 
 
-def read_sheet(file: File, expected: Iterable[str] = ()) -> Sheet:
+def read_sheet(file: File, expected: Iterable[str], may_have_units: bool = False) -> Sheet:
     """Any of the `expected` headings helps to tell the header from a title."""
     if file.name.endswith(PARQUET):
         return _read_parquet(file)
@@ -69,7 +70,8 @@ def read_sheet(file: File, expected: Iterable[str] = ()) -> Sheet:
         raise UserError(f"{file}, line {line}: a quotation mark is never closed")
     body_lines = np.arange(1, table.num_rows + len(skipped) + 1)
     lines = header_line + np.delete(body_lines, np.array(skipped, int) - 1)
-    return _tidy(file, headings, table, lines, separator)
+    sheet = _tidy(file, headings, table, lines, separator)
+    return _without_row_of_units(sheet) if may_have_units else sheet
 
 
 def _find_header(file: File, top: list[str], expected: set[str]) -> tuple[str, int, list[str]]:
@@ -110,7 +112,7 @@ def _find_separator(top: list[str]) -> str:
 
 
 def _tidy(file: File, headings: list[str], table: Any, lines: Integers, separator: str) -> Sheet:
-    """Drops empty rows, a row of units, and the header where files were joined end to end."""
+    """Drops empty rows, and the header where files were joined end to end."""
     keep = np.zeros(table.num_rows, bool)
     for column in table.columns:
         empty_so_far = np.flatnonzero(~keep)
@@ -124,17 +126,25 @@ def _tidy(file: File, headings: list[str], table: Any, lines: Integers, separato
     for heading, _ in named:
         if unit := UNIT.search(heading):
             units[heading] = unit[1] or unit[2] or ""
-    if keep.sum() > 1:
-        first, second = (
-            {h: c[int(n)].as_py().strip() for h, c in named} for n in np.flatnonzero(keep)[:2]
-        )
-        if _count_numbers(first) == 0 and _count_numbers(second) > len(named) / 2:
-            units |= {heading: unit.strip("[]()") for heading, unit in first.items() if unit}
-            keep[keep.argmax()] = False
     if twice := [h for h, count in Counter(h for h, _ in named).items() if count > 1]:
         raise UserError(f"{file} has two columns named {twice[0]!r}; rename one")
     mask = pa.array(keep)
     return Sheet(str(file), {h: c.filter(mask) for h, c in named}, lines[keep], units, separator)
+
+
+def _without_row_of_units(sheet: Sheet) -> Sheet:
+    """A first row with no number holds units, if the next has at least a time and a value."""
+    if len(sheet.lines) < 2:
+        return sheet
+    first, second = (
+        {heading: column[row].as_py().strip() for heading, column in sheet.columns.items()}
+        for row in (0, 1)
+    )
+    if _count_numbers(first) or _count_numbers(second) < min(2, len(second)):
+        return sheet
+    units = {heading: unit.strip("[]()") for heading, unit in first.items() if unit}
+    columns = {heading: column[1:] for heading, column in sheet.columns.items()}
+    return replace(sheet, columns=columns, lines=sheet.lines[1:], units=sheet.units | units)
 
 
 def _count_numbers(row: dict[str, str]) -> int:

@@ -13,6 +13,7 @@ from edge_monitor.base.arrays import Doubles, Floats, Integers
 from edge_monitor.base.errors import UserError
 from edge_monitor.config.machine import MARK, Machine
 from edge_monitor.recordings.archive import File
+from edge_monitor.recordings.names import as_shown
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.sheet import INDEX, Sheet, first_match, key_of
 from edge_monitor.recordings.sheet_files import read_sheet
@@ -77,7 +78,7 @@ def read_signals(file: File, machine: Machine | None, options: Options) -> Signa
     sensors = []
     if machine:
         sensors = [sensor.column or name for name, sensor in machine.sensors.items()]
-    sheet = read_sheet(file, [*TIME, *NAME, *VALUE, *sensors])
+    sheet = read_sheet(file, [*TIME, *NAME, *VALUE, *sensors], may_have_units=True)
     if not len(sheet.lines):
         raise UserError(f"{file} has no rows below its header")
     time = _time_heading(sheet, sensors)
@@ -95,11 +96,24 @@ def read_signals(file: File, machine: Machine | None, options: Options) -> Signa
     if not (time and tag and value):  # It is a wide table.
         headings = [heading for heading in sheet.columns if heading not in (time, date, INDEX)]
         return Signals(sheet, times.kind, {h: partial(read, h, h, None) for h in headings})
-    tags = sheet.texts(tag).combine_chunks().dictionary_encode()
+    rows_by_tag = _rows_by_tag(sheet, tag)
+    readers: dict[str, Callable[[], Series]] = {
+        name: partial(read, name, value, rows) for name, rows in rows_by_tag.items()
+    }
+    return Signals(sheet, times.kind, readers)
+
+
+def _rows_by_tag(sheet: Sheet, heading: str) -> dict[str, Integers]:
+    """Tags that differ only in ways that cannot be seen are one, under the first spelling."""
+    tags = sheet.texts(heading).combine_chunks().dictionary_encode()
     order = np.argsort(np.asarray(tags.indices), kind="stable")
     groups = np.split(order, np.cumsum(np.bincount(tags.indices))[:-1])
-    pairs = zip(tags.dictionary.to_pylist(), groups, strict=True)
-    return Signals(sheet, times.kind, {n: partial(read, n, value, rows) for n, rows in pairs})
+    first_spellings: dict[str, str] = {}
+    rows: dict[str, Integers] = {}
+    for spelling, group in zip(tags.dictionary.to_pylist(), groups, strict=True):
+        name = first_spellings.setdefault(as_shown(spelling), spelling)
+        rows[name] = np.union1d(rows[name], group) if name in rows else group
+    return rows
 
 
 def _time_heading(sheet: Sheet, sensors: list[str]) -> str | None:
@@ -137,6 +151,7 @@ def _series(sheet: Sheet, clock: Doubles, name: str, heading: str, rows: Integer
     times = clock[chosen]
     with np.errstate(over="ignore"):
         samples = values[filled].astype(np.float32)
+    samples[np.isinf(samples)] = np.nan
     if (np.diff(times) <= 0).any():
         order = np.argsort(times, kind="stable")
         times = times[order]

@@ -39,6 +39,8 @@ def test_the_example_configuration_is_valid(cli):
         ('[broker]\nhost = "mqtt://box"\n' + ASSET, "host name or address"),
         ('device = "gpu"\n' + ASSET, "did you mean 'cpu'?"),
         ("[broker\n", "line 1"),
+        ('name =\u00a0"edge"', "replace the no-break space"),
+        ("name = \u201cedge\u201d", "replace the left double quotation mark"),
         ("", "no asset is listed"),
         ("[assets.rig1]", "assets.rig1 needs a `model`"),
         ('[assets."a/#"]\nmodel = "uci-rig"', "'a/#' cannot name an asset"),

@@ -260,3 +260,36 @@ def test_among_decimal_commas_a_point_marks_thousands(tmp_path):
     rows = "".join(f"{n};1,5;2.400;40\n" for n in range(20))
     recording = read(tmp_path, "time [s];P;F;T\n" + rows, "start;end;seal\n0;;tight")
     assert [stream[0, 0] for stream in recording.streams.values()] == [1.5, 2400, 40]
+
+
+def long_table():
+    long = frame().stack().dropna().rename_axis(["time", "tag"]).reset_index(name="value")
+    return long.assign(quality="Good").to_csv(index=False)
+
+
+def test_a_tag_spelt_with_two_kinds_of_space_is_one_sensor(tmp_path):
+    table = long_table().replace(",P,", ",Main\u00a0P,", 100).replace(",P,", ",Main P,")
+    sensors = MACHINE.sensors | {"P": Sensor(100, column="Main P")}
+    assert_clean(read(tmp_path, table, machine=msgspec.structs.replace(MACHINE, sensors=sensors)))
+
+
+def test_a_long_table_with_a_row_of_units(tmp_path):
+    assert_clean(read(tmp_path, long_table().replace("quality\n", "quality\nUTC,,bar,\n")))
+
+
+def test_a_first_label_with_no_times_is_not_a_row_of_units(tmp_path):
+    labels = "start,end,seal\n,,tight\n2026-01-13T15:00:20Z,2026-01-13T15:00:40Z,worn\n"
+    assert read(tmp_path, labels=labels).labels.ravel().tolist() == [0, 1, 0]
+
+
+def test_labels_name_a_file_as_it_looks(tmp_path):
+    frame(CLEAN.take(slice(1))).to_csv(tmp_path / "O\u0308l 1.csv")  # macOS spells Ö like this.
+    (tmp_path / "labels.csv").write_text("file,seal\nÖl\u00a01.csv,worn\n")
+    assert read_recording(tmp_path, MACHINE).labels.tolist() == [[1]]
+
+
+def test_an_infinite_value_is_a_missing_sample(tmp_path):
+    table = frame()
+    table.iloc[0, 0] = np.inf
+    stream = read(tmp_path, table.to_csv()).streams["P"]
+    assert np.argwhere(~np.isfinite(stream)).tolist() == [[0, 0]] and np.isnan(stream[0, 0])

@@ -56,8 +56,14 @@ def test_a_zip_with_a_folder_inside_and_prose_beside_the_data(folder):
     assert_clean(type(folder)(shutil.make_archive(folder, "zip", folder.parent, "rec")))
 
 
-def test_an_empty_cell_is_a_missing_sample(folder):
-    edit(folder / "T.txt", lambda text: text[text.index("\t") :])
+def test_a_typographic_minus_sign(folder):
+    edit(folder / "T.txt", lambda text: "\u2212" + text)
+    assert read_recording(folder, MACHINE).streams["T"][0, 0] == -CLEAN.streams["T"][0, 0]
+
+
+@pytest.mark.parametrize("cell", ["", "#N/A", "inf", "1e99"])
+def test_a_cell_with_no_value_is_a_missing_sample(folder, cell):
+    edit(folder / "T.txt", lambda text: cell + text[text.index("\t") :])
     stream = read_recording(folder, MACHINE).streams["T"]
     assert np.argwhere(np.isnan(stream)).tolist() == [[0, 0]]
 
