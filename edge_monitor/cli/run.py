@@ -2,9 +2,9 @@
 
 import os
 import signal
-import sys
 from argparse import ArgumentParser, Namespace
 
+from edge_monitor.base.stderr import protect_stderr
 from edge_monitor.cli import arguments
 from edge_monitor.config.credentials import check_access
 from edge_monitor.config.load import load_config
@@ -15,14 +15,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    config = load_config(options.config)  # first, so that a mistake does not wait for torch
+    protect_stderr()
+    config = load_config(options.config)  # before the slow imports, so that a mistake shows at once
     check_access(config)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
-    # The matrices are small: more threads would only spin. Read when numpy is first imported.
+    # The matrices are small, so more threads would only spin. numpy reads this when imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # numba and structlog load these wherever they are installed, which costs the daemon 10 MB.
-    unused = {"scipy", "cffi", "yaml", "rich", "greenlet"}
-    sys.modules.update(dict.fromkeys(unused - sys.modules.keys()))  # type: ignore[arg-type]
 
     import asyncio
 

@@ -11,6 +11,8 @@ STAGES = Histogram(
     buckets=(0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10),
     registry=None,
 )
-INTAKE, QUEUE, INFERENCE, COMMIT, PUBLISH = (
-    STAGES.labels(stage) for stage in ("intake", "queue", "inference", "commit", "publish")
-)
+INTAKE = STAGES.labels("intake")
+QUEUE = STAGES.labels("queue")
+INFERENCE = STAGES.labels("inference")
+COMMIT = STAGES.labels("commit")
+PUBLISH = STAGES.labels("publish")

@@ -18,8 +18,9 @@ log = structlog.get_logger()
 # aiomqtt logs each failure that it also raises, and those are logged where they are caught.
 logging.getLogger("mqtt").setLevel(logging.CRITICAL)
 
-LOGIN_CODES = (134, 135)
-MAX_QUEUED = 100_000  # it cannot be made to stop reading, so beyond this it drops messages
+LOGIN_CODES = (134, 135)  # They mean a bad user name or password, and "not authorized".
+MAX_QUEUED = 100_000  # aiomqtt cannot be made to stop reading, so beyond this it drops messages.
+WILL_SECONDS = 0.5
 
 
 @contextlib.asynccontextmanager
@@ -40,33 +41,40 @@ async def open_aiomqtt(broker: Broker, hello: ClientOptions) -> AsyncIterator["A
         tls_context=tls_context(broker),
         socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
     )
+    was_connected = False
     try:
         async with client:
+            was_connected = True
             try:
                 async with asyncio.TaskGroup() as group:
                     receiving = group.create_task(_receive(client, inbox, hello))
                     yield AiomqttLink(client)
                     receiving.cancel()
             except BaseException:
-                if hello.will:  # aiomqtt always leaves politely, and that cancels it
+                if hello.will:  # aiomqtt always leaves politely, and that cancels the will.
                     with contextlib.suppress(aiomqtt.MqttError):
-                        await client.publish(*hello.will, qos=1, retain=True, timeout=0.5)
+                        await client.publish(*hello.will, qos=1, retain=True, timeout=WILL_SECONDS)
                 raise
     except* aiomqtt.MqttError as failures:
-        error = failures.exceptions[0]
-        if isinstance(error, aiomqtt.MqttCodeError) and error.rc in LOGIN_CODES:
-            raise Refused("the broker refused the login: not authorized") from None
-        if "timed out" in str(error) and not broker.uses_tls:
-            raise ConnectionError("no answer; if the port is one for TLS, set tls = true") from None
-        kind = ConnectionResetError if "Disconnected" in str(error) else ConnectionError
-        raise kind(str(error)) from None
+        raise _translated(failures.exceptions[0], broker, was_connected) from None
+
+
+def _translated(error: BaseException, broker: Broker, was_connected: bool) -> ConnectionError:
+    if isinstance(error, aiomqtt.MqttCodeError) and error.rc in LOGIN_CODES:
+        return Refused("the broker refused the login: not authorized")
+    if not isinstance(error.__context__, TimeoutError):
+        return ConnectionResetError(str(error)) if was_connected else ConnectionError(str(error))
+    if was_connected or broker.uses_tls:
+        return ConnectionError("no answer")
+    return ConnectionError("no answer; if the port is one for TLS, set tls = true")
 
 
 async def _receive(
     client: aiomqtt.Client, inbox: asyncio.Queue[aiomqtt.Message], hello: ClientOptions
 ) -> NoReturn:
     while True:
-        batch = [await anext(client.messages), *(inbox.get_nowait() for _ in range(inbox.qsize()))]
+        batch = [await anext(client.messages)]
+        batch += [inbox.get_nowait() for _ in range(inbox.qsize())]
         if len(batch) >= MAX_QUEUED:
             log.error("messages came faster than they could be taken in, and some were dropped")
         wanted = (m for m in batch if hello.retained or not m.retain)
@@ -75,7 +83,7 @@ async def _receive(
 
 class AiomqttLink:
     protocol = "aiomqtt"
-    responsive = True  # as far as can be told: it keeps its pings to itself
+    responsive = True  # aiomqtt keeps its pings to itself, so nothing better is known.
     most_in_flight = 20
 
     def __init__(self, client: aiomqtt.Client) -> None:
@@ -86,7 +94,7 @@ class AiomqttLink:
         for patterns in in_requests(filters):
             codes = await self._client.subscribe([(pattern, 1) for pattern in patterns])
             pairs = zip(patterns, codes, strict=False)
-            refused += [p for p, code in pairs if code not in (0, 1)]
+            refused += [pattern for pattern, granted_qos in pairs if granted_qos not in (0, 1)]
         return refused
 
     async def unsubscribe(self, filters: list[str]) -> None:

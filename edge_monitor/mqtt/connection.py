@@ -2,25 +2,29 @@
 
 import contextlib
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 
 from edge_monitor.base.errors import Failure, UserError
 from edge_monitor.config.settings import Broker
-from edge_monitor.mqtt.link import ClientOptions, Incoming, Link, Refused
+from edge_monitor.mqtt.link import ClientOptions, Link, Refused
 from edge_monitor.mqtt.mqtt5_link import NotMqtt5, open_mqtt5
+
+DEFAULT_IN_FLIGHT = 65_535  # The codec leaves a property out when it has its default value.
 
 _known_for_mqtt5: set[Broker] = set()
 
 
 @contextlib.asynccontextmanager
-async def connect(broker: Broker, hello: ClientOptions, old: bool = False) -> AsyncIterator[Link]:
+async def connect(
+    broker: Broker, hello: ClientOptions, use_aiomqtt: bool = False
+) -> AsyncIterator[Link]:
     """Any failure of the connection comes out as a ConnectionError that says what happened."""
     try:
-        if old or not await _speaks_mqtt5(broker, hello.client_id):
-            from edge_monitor.mqtt.aiomqtt_link import open_aiomqtt  # slow to import
+        if use_aiomqtt or not await _speaks_mqtt5(broker, hello.client_id):
+            from edge_monitor.mqtt.aiomqtt_link import open_aiomqtt  # It is slow to import.
 
-            async with open_aiomqtt(broker, hello) as old_link:
-                yield old_link
+            async with open_aiomqtt(broker, hello) as aiomqtt_link:
+                yield aiomqtt_link
         else:
             async with open_mqtt5(broker, hello) as link:
                 yield link
@@ -43,15 +47,10 @@ async def visit(broker: Broker, hello: ClientOptions) -> AsyncIterator[Link]:
 
 
 async def _speaks_mqtt5(broker: Broker, client_id: str) -> bool:
-    """Asked on a bare connection, since some older brokers choke on any property."""
-
-    async def ignore(batch: Sequence[Incoming]) -> None: ...
-
+    """This asks on a bare connection, since some older brokers choke on any property."""
     if broker not in _known_for_mqtt5:
+        bare = ClientOptions(f"{client_id}-probe", in_flight=DEFAULT_IN_FLIGHT)
         with contextlib.suppress(NotMqtt5):
-            bare = ClientOptions(
-                f"{client_id}-probe", ignore, in_flight=65_535
-            )  # which is then left out
             async with open_mqtt5(broker, bare):
                 _known_for_mqtt5.add(broker)
     return broker in _known_for_mqtt5

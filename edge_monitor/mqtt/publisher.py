@@ -1,28 +1,42 @@
-"""Publishes the outbox and the daemon's status, and restores what the broker no longer retains."""
+"""Publishes the outbox and the daemon's status, and restores what the broker no longer retains.
+
+Each connection first reads the retained alerts, then announces the status, and then sends the
+outbox in batches. When the broker hangs up on a topic (see `hang_ups.py`), the outbox sets that
+topic aside. It is then tried now and then on a connection of its own, which nothing else needs.
+"""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import NoReturn
 
 import structlog
 from msgspec import structs
 
+from edge_monitor.base.errors import UserError
 from edge_monitor.config.settings import Broker
-from edge_monitor.mqtt.link import ClientOptions, Incoming, Link, in_requests
+from edge_monitor.mqtt.connection import connect
+from edge_monitor.mqtt.hang_ups import HangUps, Outages
+from edge_monitor.mqtt.link import ClientOptions, Incoming, Link, Will, abandon
 from edge_monitor.mqtt.outbox import Outbox
 from edge_monitor.mqtt.reconnect import stay_connected
+from edge_monitor.mqtt.subscriptions import Subscriptions
 from edge_monitor.protocol import topics
 from edge_monitor.protocol.messages import DaemonStatus
-from edge_monitor.protocol.topics import OutboundMessage
+from edge_monitor.protocol.topics import NOT_STORED, Kind, OutboundMessage
 
 log = structlog.get_logger()
 
 MAX_IN_FLIGHT = 100
-LONGEST_WILL = 65_000  # bytes; MQTT allows no more than 64 KiB
+MAX_WILL_BYTES = 65_000  # MQTT allows no more than 64 KiB.
 RETRY_SECONDS = 5
-QUIET_SECONDS = 60  # between reports of refusals
-RETAINED_SECONDS = 0.2  # no packet says that the last retained message has come
+LONGEST_RETRY_SECONDS = 60  # Each try of a topic that is set aside is an error in the broker's log.
+RECEIPT_SECONDS = (
+    60  # A broker that leaves a batch unanswered for this long has as good as hung up.
+)
+QUIET_SECONDS = 60  # Refusals are logged at most this often.
+RETAINED_SECONDS = 0.2  # No packet says that the last retained message has come.
 
 
 class Publisher:
@@ -31,26 +45,38 @@ class Publisher:
         broker: Broker,
         status: DaemonStatus,
         outbox: Outbox,
-        on_retained: Callable[[dict[str, bytes]], Awaitable[list[str]]],
+        on_retained: Callable[[dict[str, bytes]], Awaitable[list[OutboundMessage]]],
         on_batch: Callable[[float], None],
+        outages: Outages,
+        other_outages: Outages,
     ) -> None:
-        """`on_retained` is told what the broker holds, and gives the topics that it adopts.
+        """`on_retained` is told what the broker holds, and gives the alerts that it adopts.
 
-        `on_batch` is told the seconds until each batch was acknowledged.
+        `on_batch` is told the seconds until each batch was acknowledged. `other_outages` are those
+        of the daemon's other connection.
         """
-        self.outbox, self.connected = outbox, False
-        self._broker, self._on_retained, self._on_batch = broker, on_retained, on_batch
+        self.connected = False
+        self._broker = broker
+        self._outbox = outbox
+        self._on_retained = on_retained
+        self._on_batch = on_batch
+        self._outages = outages
+        self._other_outages = other_outages
+        self._sent_at = 0.0  # This is when the latest batch left.
         self._assets = list(status.models)
-        self._will = _last_will(status)
-        self._name, self._topic = status.name, topics.status(status.name)
-        self._status: DaemonStatus | None = None  # until the daemon listens
-        self._held: dict[str, bytes] = {}
+        self._name = status.name
+        self._will = Will(topics.status(status.name), _last_will(status))
+        self._status: DaemonStatus | None = None  # It is None while the daemon does not listen.
+        self._at_broker: dict[str, bytes] = {}
+        self._unanswered: list[str] = []  # The last connection failed with these topics in flight.
+        self._hang_ups = HangUps()
+        self._subscriptions = Subscriptions(other_outages)
         self._more = asyncio.Event()
         self._next_report = 0.0
 
-    def send(self, outbound: Iterable[OutboundMessage]) -> None:
-        for letter in outbound:
-            self.outbox.add(letter)
+    def send(self, messages: Iterable[OutboundMessage]) -> None:
+        for message in messages:
+            self._outbox.add(message)
             self._more.set()
 
     def announce(self, status: DaemonStatus | None) -> None:
@@ -61,77 +87,148 @@ class Publisher:
 
     def watch_over(self, assets: Iterable[str]) -> None:
         self._assets = list(assets)
-        self.outbox.keep_only(set(self._assets))
+        self._outbox.keep_only(set(self._assets))
         self._more.set()
 
     async def run(self) -> None:
-        hello = ClientOptions(
-            f"edge-monitor-{self._name}-out", self._hear, True, will=(self._topic, self._will)
-        )
-        await stay_connected("publisher", self._broker, hello, self._session)
+        client_id = f"edge-monitor-{self._name}-out"
+        hello = ClientOptions(client_id, self._hear, retained=True, will=self._will)
+        async with asyncio.TaskGroup() as group:
+            retrying = group.create_task(self._retry_what_is_set_aside())
+            await stay_connected(
+                "publisher",
+                self._broker,
+                hello,
+                self._session,
+                suspect=self._suspect,
+                outages=self._outages,
+            )
+            retrying.cancel()
+
+    def _suspect(self) -> str:
+        if self._subscriptions.was_interrupted:
+            return "a subscription"
+        return f"a publish to {self._unanswered[0]}" if self._unanswered else ""
 
     async def _session(self, link: Link) -> None:
-        self.connected, assets, announced, retry_at = True, None, None, 0.0
+        self.connected = True
         try:
-            while not (announced and announced.status == "stopped"):
-                self._more.clear()
-                if assets != self._assets:
-                    await self._compare(link, assets := self._assets)
-                if time.monotonic() >= retry_at:
-                    self.outbox.try_again()
-                    retry_at = time.monotonic() + RETRY_SECONDS
-                batch = self.outbox.next(min(link.most_in_flight, MAX_IN_FLIGHT))
-                status = self._status
-                if status and status != announced and not (batch and status.status == "stopped"):
-                    self._report(
-                        self._topic, await link.publish(self._topic, status.encode(), True)
-                    )
-                    announced = status
-                elif batch:
-                    await self._send(link, batch)
-                else:
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(RETRY_SECONDS):
-                            await self._more.wait()
+            self._review_last_failure()
+            await self._publish_until_stopped(link)
         finally:
             self.connected = False
+            self._unanswered = [message.topic for message in self._outbox.connection_lost()]
 
-    async def _send(self, link: Link, batch: list[OutboundMessage]) -> None:
-        began = time.monotonic()
-        receipts = [link.publish(each.topic, each.payload, each.retained) for each in batch]
-        for letter, refusal in zip(batch, await asyncio.gather(*receipts), strict=True):
-            self.outbox.answered(bool(refusal))
-            self._report(letter.topic, refusal)
-        self._on_batch(time.monotonic() - began)
+    def _review_last_failure(self) -> None:
+        """This waits for the next connection, by when the other one has noticed any cut too."""
+        was_cut = self._other_outages.any_since(self._sent_at)
+        if topic := self._hang_ups.failed(self._unanswered, was_cut):
+            self._outbox.put_aside(topic)
+            log.error("the broker hangs up on a publish, so that is set aside", topic=topic)
 
-    async def _compare(self, link: Link, assets: list[str]) -> None:
-        self._held = {}
-        filters = [f for asset in assets for f in (topics.alert(asset, "+"), topics.health(asset))]
-        for request in in_requests(filters):
-            await link.subscribe(request)
+    async def _publish_until_stopped(self, link: Link) -> None:
+        compared: list[str] | None = None
+        announced: DaemonStatus | None = None
+        retry_at = 0.0
         while True:
-            heard = len(self._held)
-            await asyncio.sleep(RETAINED_SECONDS)
-            if heard == len(self._held):
+            self._more.clear()
+            if compared != self._assets:
+                compared = self._assets
+                await self._compare(link, compared)
+            if time.monotonic() >= retry_at:
+                self._outbox.retry_refused()
+                retry_at = time.monotonic() + RETRY_SECONDS
+            status = self._status
+            if status and status.status == "stopped":
                 break
-        await link.unsubscribe(filters)
-        held = self._held.copy()
-        self.outbox.restore(held, await self._on_retained(held))
+            if status and status != announced:
+                announced = status
+                self._queue_status(status)
+            if not await self._send_batch(link):
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(RETRY_SECONDS):
+                        await self._more.wait()
+        while await self._send_batch(link):
+            pass
+        self._queue_status(status)
+        await self._send_batch(link)
 
-    async def _hear(self, batch: Sequence[Incoming]) -> None:
-        self._held.update((message.topic, message.payload) for message in batch)
+    def _queue_status(self, status: DaemonStatus) -> None:
+        message = OutboundMessage(NOT_STORED, self._will.topic, status.encode(), Kind.STATUS, ())
+        self._outbox.add_first(message)
 
-    def _report(self, topic: str, refusal: str) -> None:
+    async def _send_batch(self, link: Link) -> bool:
+        """Return whether there was anything to send."""
+        size = self._hang_ups.batch_size(min(link.most_in_flight, MAX_IN_FLIGHT))
+        batch = self._outbox.next_batch(size)
+        if not batch:
+            return False
+        self._sent_at = time.monotonic()
+        receipts = [
+            asyncio.ensure_future(link.publish(message.topic, message.payload, message.retained))
+            for message in batch
+        ]
+        try:
+            async with asyncio.timeout(RECEIPT_SECONDS):
+                for message, receipt in zip(batch, receipts, strict=True):
+                    self._note_answer(message, await receipt)
+        except BaseException:
+            for receipt in receipts:
+                abandon(receipt)
+            raise
+        self._on_batch(time.monotonic() - self._sent_at)
+        return True
+
+    def _note_answer(self, message: OutboundMessage, refusal: str) -> None:
+        self._outbox.answered(refused=bool(refusal))
+        self._hang_ups.answered(message.topic)
         if refusal and time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + QUIET_SECONDS
-            log.error("the broker refused a publish", topic=topic, cause=refusal)
+            log.error("the broker refused a publish", topic=message.topic, cause=refusal)
+
+    async def _retry_what_is_set_aside(self) -> NoReturn:
+        pause = RETRY_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            for message in self._outbox.set_aside:
+                if self.connected and await self._send_separately(message):
+                    log.info("the broker takes a topic again", topic=message.topic)
+                    self._outbox.taken_separately(message)
+                    self._more.set()
+            longer = min(2 * pause, LONGEST_RETRY_SECONDS)
+            pause = longer if self._outbox.set_aside else RETRY_SECONDS
+
+    async def _send_separately(self, message: OutboundMessage) -> bool:
+        hello = ClientOptions(f"edge-monitor-{self._name}-retry")
+        try:
+            async with connect(self._broker, hello) as link, asyncio.timeout(RECEIPT_SECONDS):
+                return not await link.publish(message.topic, message.payload, message.retained)
+        except (ConnectionError, UserError):
+            return False
+
+    async def _compare(self, link: Link, assets: list[str]) -> None:
+        """Read what the broker retains of these assets, and queue what it lacks."""
+        self._at_broker = {}
+        filters = [topics.alert(asset, "+") for asset in assets]
+        filters += [topics.health(asset) for asset in assets]
+        refused = set(await self._subscriptions.subscribe(link, filters))
+        heard = None
+        while heard != len(self._at_broker):
+            heard = len(self._at_broker)
+            await asyncio.sleep(RETAINED_SECONDS)
+        await link.unsubscribe([pattern for pattern in filters if pattern not in refused])
+        at_broker = self._at_broker.copy()
+        self._outbox.restore(at_broker, await self._on_retained(at_broker))
+
+    async def _hear(self, batch: Sequence[Incoming]) -> None:
+        self._at_broker.update((message.topic, message.payload) for message in batch)
 
 
 def _last_will(status: DaemonStatus) -> bytes:
     """It names as many of a large fleet's assets as fit."""
-    models = [*status.models.items()]
+    models = list(status.models.items())
     while True:
         will = structs.replace(status, status="offline", models=dict(models)).encode()
-        if len(will) <= LONGEST_WILL or not models:
+        if len(will) <= MAX_WILL_BYTES or not models:
             return will
-        del models[len(models) * LONGEST_WILL // len(will) :]
+        del models[len(models) * MAX_WILL_BYTES // len(will) :]

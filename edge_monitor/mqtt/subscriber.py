@@ -1,13 +1,16 @@
 """The daemon's subscription to samples and commands, on a session that outlasts the daemon."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
 
 from edge_monitor.config.settings import Broker
+from edge_monitor.mqtt.hang_ups import Outages
 from edge_monitor.mqtt.link import ClientOptions, Incoming, Link
 from edge_monitor.mqtt.reconnect import stay_connected
+from edge_monitor.mqtt.subscriptions import FORBIDDEN_SECONDS, Subscriptions
 
 log = structlog.get_logger()
 
@@ -20,16 +23,28 @@ class Subscriber:
         earlier: list[str],
         deliver: Callable[[Sequence[Incoming]], Awaitable[None]],
         hurried: Callable[[], bool],
+        on_connected: Callable[[], None],
+        on_change: Callable[[], None],
+        outages: Outages,
+        other_outages: Outages,
     ) -> None:
-        """`earlier` are the filters that the session may have; with none, it starts anew."""
-        self.active, self.connections = False, 0
-        self.changed = asyncio.Event()  # either of those
+        """`earlier` are the filters that the session may have; with none, it starts anew.
+
+        `on_change` is called when `active` or `refused` may have changed. `other_outages` are those
+        of the daemon's other connection.
+        """
+        self.active = False
         self.refused: list[str] = []
         self.filters_ever = set(earlier)
-        self._broker, self._wanted = broker, list[str]()
-        self._wanted_changed = asyncio.Event()
+        self._broker = broker
         self._hello = ClientOptions(f"edge-monitor-{name}-in", deliver, hurried=hurried)
+        self._on_connected = on_connected
+        self._on_change = on_change
         self._resumes = bool(earlier)
+        self._wanted: list[str] = []
+        self._wanted_changed = asyncio.Event()
+        self._subscriptions = Subscriptions(other_outages)
+        self._outages = outages
         self._link: Link | None = None
 
     @property
@@ -42,28 +57,45 @@ class Subscriber:
         self._wanted_changed.set()
 
     async def run(self) -> None:
-        broker, old = self._broker, self._broker.subscriber == "aiomqtt"
         if not self._resumes:
-            # On a connection of its own: Mosquitto 2.0.11 never saves a session that began clean.
-            await stay_connected("subscriber", broker, self._hello, lambda _: asyncio.sleep(0), old)
-        hello = self._hello._replace(persistent=True)
-        await stay_connected("subscriber", broker, hello, self._session, old)
+            # An old session is ended on a connection of its own, because Mosquitto 2.0.11 never
+            # saves a session that began clean.
+            await self._stay_connected(self._hello, lambda _: asyncio.sleep(0))
+        await self._stay_connected(self._hello._replace(persistent=True), self._session)
+
+    async def _stay_connected(
+        self, hello: ClientOptions, session: Callable[[Link], Awaitable[None]]
+    ) -> None:
+        use_aiomqtt = self._broker.subscriber == "aiomqtt"
+        await stay_connected(
+            "subscriber", self._broker, hello, session, use_aiomqtt, self._suspect, self._outages
+        )
+
+    def _suspect(self) -> str:
+        return "a subscription" if self._subscriptions.was_interrupted else ""
 
     async def _session(self, link: Link) -> None:
-        self._link, self.connections = link, self.connections + 1
-        self.changed.set()
+        self._link = link
+        self._on_connected()
         try:
             while True:
                 self._wanted_changed.clear()
-                await link.unsubscribe(sorted(self.filters_ever.difference(self._wanted)))
-                # One refused filter is no reason to leave the other assets unwatched.
-                self.refused = await link.subscribe(self._wanted)
-                for pattern in self.refused:
-                    log.error("the broker refused a subscription", topic=pattern)
-                log.info("subscribed", broker=str(self._broker), subscriber=link.protocol)
-                self.active = True
-                self.changed.set()
-                await self._wanted_changed.wait()
+                await self._subscribe(link)
+                # A refused filter is tried again now and then, in case it has been allowed since.
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(FORBIDDEN_SECONDS if self.refused else None):
+                        await self._wanted_changed.wait()
         finally:
-            self._link, self.active = None, False
-            self.changed.set()
+            self._link = None
+            self.active = False
+            self._on_change()
+
+    async def _subscribe(self, link: Link) -> None:
+        await link.unsubscribe(sorted(self.filters_ever.difference(self._wanted)))
+        # One refused filter is no reason to leave the other assets unwatched.
+        self.refused = await self._subscriptions.subscribe(link, self._wanted)
+        for pattern in self.refused:
+            log.error("the broker refused a subscription", topic=pattern)
+        log.info("subscribed", broker=str(self._broker), subscriber=link.protocol)
+        self.active = True
+        self._on_change()

@@ -1,24 +1,48 @@
-"""Topic names."""
+"""Topic names, and the form in which the daemon's messages travel to their destinations."""
 
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 ROOT = "edge-monitor/"
+BROKER = "broker"  # This destination gets every kind of message.
+NOT_STORED = 0  # This is the number of a message that has no row in the store.
+
+
+class Kind(StrEnum):
+    """What an outbound message is. That decides how it is stored, ordered and retried."""
+
+    ALERT = auto()
+    HEALTH = auto()
+    STATUS = auto()
+    DIAGNOSIS = auto()
+    REPLY = auto()
+    PONG = auto()
+    GATEWAY_REQUEST = auto()  # A Sparkplug rebirth request is one.
+
+
+RETAINED_KINDS = frozenset({Kind.ALERT, Kind.HEALTH, Kind.STATUS})
 
 
 class OutboundMessage(NamedTuple):
-    """A message on its way out. Numbers rise in the order of sending."""
-
-    number: int
+    number: int  # It rises in the order of sending.
     topic: str
     payload: bytes
+    kind: Kind
+    destinations: tuple[str, ...] = (BROKER,)  # These have yet to take it.
 
     @property
     def is_alert(self) -> bool:
-        return self.topic.startswith(ROOT) and self.topic.count("/") == 3
+        return self.kind is Kind.ALERT
 
     @property
     def retained(self) -> bool:
-        return self.is_alert or self.topic == health(asset_of(self.topic))
+        return self.kind in RETAINED_KINDS
+
+    def only_for(self, destination: str) -> "OutboundMessage":
+        """Give the copy that one destination delivers, and then hands back as sent."""
+        if self.destinations == (destination,):
+            return self
+        return self._replace(destinations=(destination,))
 
 
 def asset_of(topic: str) -> str:
@@ -30,7 +54,7 @@ def sensor(asset: str, name: str) -> str:
 
 
 def replayed(asset: str, name: str) -> str:
-    """For an asset whose own topics carry another format."""
+    """A replay uses this topic for an asset whose own topics carry another format."""
     return f"edge-monitor/{asset}/replay/{name}"
 
 

@@ -12,7 +12,10 @@ from edge_monitor.base.errors import UserError
 
 @contextlib.contextmanager
 def claim(folder: Path, key: str) -> Iterator[None]:
-    """The lock is on the folder itself, so it needs no room and outlasts a replaced file."""
+    """Create and lock the folder that the setting `key` names.
+
+    The lock is on the folder itself, so it needs no room and outlasts a replaced file.
+    """
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         handle = os.open(folder, os.O_RDONLY)

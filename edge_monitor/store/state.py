@@ -1,187 +1,295 @@
-"""The daemon's state, committed a step at a time before any message of that step is published.
+"""The daemon's state, and how it comes back after a crash or a power cut.
 
-Every step goes to the runtime folder, which outlives the process. Only a step with an alert event
-goes to the state folder too, which outlives a power cut and is likely to be flash.
+The daemon works in steps. A step changes some rows (see `rows.py`), such as an alert, an asset's
+bookmark in the sample log, and the messages that are to go out. Then `commit` writes two files:
+
+    the runtime file   gets every step, unsynced     outlives the process
+    the state file     gets only the durable rows    outlives a power cut; likely to be on flash
+
+Each step that reaches the state file also writes a rising `number` to both files. At the start
+those two numbers tell what has happened:
+
+    the runtime file's is as high or higher   Only the process ended. The runtime file is the truth,
+                                              and each asset resumes from its bookmark.
+    it is lower, or the file is gone          The power was cut. The state file is the truth, and
+                                              bookmarks and the sample log are given up.
+
+What always holds:
+
+- A message is committed, together with the step that made it, before it is sent. Its row for a
+  destination goes only when that destination has taken it. So it may be repeated, but not lost.
+- The runtime file is written first, so a crash never leaves it the older of the two.
+- A row that cannot be read costs only that row. The other file's copy is used if there is one.
 """
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
+from msgspec import structs
 
-from edge_monitor.alerts.rules import Observation
+from edge_monitor.base.problem import DaemonProblem
 from edge_monitor.config.settings import Config
 from edge_monitor.protocol import topics
-from edge_monitor.protocol.messages import Alert, Health, Message
-from edge_monitor.protocol.topics import OutboundMessage
-from edge_monitor.store.database import Database, Rows
+from edge_monitor.protocol.messages import Alert, Diagnosis, Health, Message, Pong, Reply
+from edge_monitor.protocol.topics import BROKER, NOT_STORED, Kind, OutboundMessage
+from edge_monitor.store import rows
+from edge_monitor.store.database import Database
 from edge_monitor.store.folder import claim
 from edge_monitor.store.history import STATE_FILE
+from edge_monitor.store.rows import Progress
 from edge_monitor.store.sample_log import Bookmark
 from edge_monitor.windows.state import AlignerState
 
-LASTING = ("alert", "unsent", "request", "timeline", "daemon")  # the kinds of row that go to flash
+__all__ = ["Progress", "Store"]
+
+RUNTIME_FILE = "progress.sqlite"
+NO_NUMBER = -1  # A new file has this.
 MAX_REQUESTS = 10_000
-
-
-class Progress(msgspec.Struct, frozen=True):
-    """How far one asset has been dealt with."""
-
-    bookmark: Bookmark
-    sightings: dict[str, list[Observation]]
-    health: Health | None
-
-
-SHAPES = {"alert": Alert, "progress": Progress, "timeline": int, "request": int, "daemon": object}
+MAX_REPLIES = 1000
+LONGEST_ORIGIN = 200  # This many characters say where an unreadable row came from.
+KINDS: dict[type, Kind] = {
+    Alert: Kind.ALERT,
+    Health: Kind.HEALTH,
+    Diagnosis: Kind.DIAGNOSIS,
+    Reply: Kind.REPLY,
+    Pong: Kind.PONG,
+    bytes: Kind.GATEWAY_REQUEST,
+}
 
 
 class Store:
     """For one thread at a time."""
 
-    def __init__(self, config: Config) -> None:
-        lasting, runtime = Path(config.state_dir), Path(config.runtime_dir)
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(claim(lasting, "state_dir"))
-            stack.enter_context(claim(runtime, "runtime_dir"))
-            self._disk = Database(lasting / STATE_FILE, _validate, config.share_of_disk("history"))
-            stack.callback(self._disk.close)
-            self._run = Database(runtime / "progress.sqlite", _validate)
-            stack.callback(self._run.close)
-            self._opened = stack.pop_all()
-        self._disk_due = False
-        # Whether the runtime folder carries on from where the last process ended.
-        self.resumes = _number(self._run.rows) >= max(_number(self._disk.rows), 0)
-        newer, older = (self._run, self._disk) if self.resumes else (self._disk, self._run)
-        for kind in LASTING if self.resumes else {*LASTING, *older.rows}:
-            for key in {*older.rows[kind], *newer.rows[kind]}:
-                older.put(kind, key, newer.rows[kind].get(key))
-        rows = self._run.rows
-        rows["request"] = dict(sorted(rows["request"].items(), key=lambda row: int(row[1])))
-        unsent = self.unsent()
-        self._number = max([0, _number(rows), *(letter.number for letter in unsent)])
-        self._disk.history += [_alert(each.payload) for each in unsent if each.is_alert]
+    def __init__(
+        self, config: Config, destinations: Mapping[str, Collection[Kind]] = {BROKER: tuple(Kind)}
+    ) -> None:
+        """`destinations` has the kinds of message that each destination gets."""
+        self._destinations_of = {
+            kind: tuple(name for name, kinds in destinations.items() if kind in kinds)
+            for kind in Kind
+        }
+        self._has_durable_changes = False
+        self._unreadable = DaemonProblem(f"what cannot be read is set aside in {STATE_FILE}")
+        self._open_files(config)
+
+        # Whether only the process has ended, so that the sample log and the bookmarks still hold.
+        self.resumes = _number_in(self._runtime) >= max(_number_in(self._durable), 0)
+        if self.resumes:
+            _reconcile(newer=self._runtime, older=self._durable)
+        else:
+            _reconcile(newer=self._durable, older=self._runtime)
+        self._rows = self._runtime.rows  # From here on they include all the durable rows.
+
+        unsent = [message for name in destinations for message in self.unsent(name)]
+        self._number = max([0, _number_in(self._runtime), *(each.number for each in unsent)])
         self._put("daemon", "number", self._number)
+        self._complete_history(unsent)
+        self._order_requests_by_age()
+        self._set_aside_unreadable_rows()
         self.commit()
 
     @property
-    def faults(self) -> list[str]:
-        both = (self._disk, self._run)
-        return [f.text for each in both for f in (each.unwritable, each.damaged) if f.text]
+    def problems(self) -> list[str]:
+        texts = [*self._durable.problems, *self._runtime.problems, self._unreadable.text]
+        return [text for text in texts if text]
 
     @property
     def lacks_room(self) -> bool:
-        return "disk is full" in self._disk.unwritable.text
+        return self._durable.lacks_room
+
+    @property
+    def lost_bookmarks(self) -> list[str]:
+        """The assets whose progress could not be read."""
+        return [row.key for row in self._runtime.unreadable if row.section == "progress"]
+
+    def commit(self) -> None:
+        if self._has_durable_changes:
+            self._put("daemon", "number", self._number)
+        self._runtime.commit()
+        self._durable.commit()
+        self._has_durable_changes = False
+
+    def close(self) -> None:
+        self._runtime.commit(insist=True)
+        self._durable.commit(insist=True)
+        self._opened.close()
 
     @property
     def filters(self) -> list[str]:
         """All that the daemon's session on the broker may be subscribed to."""
-        return msgspec.json.decode(self._run.rows["daemon"].get("filters", b"[]"), type=list[str])
+        return msgspec.json.decode(self._rows["daemon"].get("filters", b"[]"), type=list[str])
 
     def note_filters(self, filters: Iterable[str]) -> None:
         self._put("daemon", "filters", sorted(filters))
         self.commit()
 
-    def alerts(self) -> list[Alert]:
-        """The latest event of each."""
-        return [_alert(event) for event in self._run.rows["alert"].values()]
+    # Alerts and messages
 
-    def unsent(self) -> list[OutboundMessage]:
-        rows = sorted((self._run.rows["unsent"] | self._run.rows["waiting"]).items())
-        return [OutboundMessage(int(key[:16]), key[17:], payload) for key, payload in rows]
+    def alerts(self) -> list[Alert]:
+        """Give the latest event of each alert."""
+        return [rows.read_alert(event) for event in self._rows["alert"].values()]
+
+    def adopt(self, alert: Alert) -> None:
+        """Take this as the latest event of its alert."""
+        self._put("alert", rows.alert_key(alert), alert)
+
+    def forget_alert(self, alert: Alert) -> None:
+        """Its history stays."""
+        self._put("alert", rows.alert_key(alert), None)
+
+    def post(self, topic: str, message: Message | bytes) -> OutboundMessage:
+        """Take on the duty to deliver a message to each destination of its kind."""
+        self._number += 1
+        payload = message if isinstance(message, bytes) else message.encode()
+        kind = KINDS[type(message)]
+        outbound = OutboundMessage(self._number, topic, payload, kind, self._destinations_of[kind])
+        self._put_message(outbound, payload)
+        if isinstance(message, Alert):
+            self.adopt(message)
+            self._durable.add_to_history(message)
+        elif isinstance(message, Reply):
+            self._put("reply", f"{topics.asset_of(topic)}/{message.request}", message)
+            self._forget_oldest("reply", keep=MAX_REPLIES)
+        return outbound
+
+    def mark_sent(self, messages: Iterable[OutboundMessage]) -> None:
+        """End the duty towards the destinations that each message names."""
+        for message in messages:
+            self._put_message(message, None)
+
+    def unsent(self, destination: str = BROKER) -> list[OutboundMessage]:
+        messages = [
+            rows.read_message(key, payload, destination, kind)
+            for kind in Kind
+            for key, payload in self._rows[rows.outbox_section(destination, kind)].items()
+        ]
+        return sorted(messages)
+
+    def retained(self) -> list[OutboundMessage]:
+        """Give what the broker should be holding."""
+        held = []
+        for alert in self.alerts():
+            topic = topics.alert(alert.asset, alert.component)
+            held.append(OutboundMessage(NOT_STORED, topic, alert.encode(), Kind.ALERT))
+        for asset in self._rows["progress"]:
+            progress = self.progress(asset)
+            if progress and progress.health:
+                payload = progress.health.encode()
+                held.append(OutboundMessage(NOT_STORED, topics.health(asset), payload, Kind.HEALTH))
+        return held
+
+    # Commands
+
+    def is_new_request(self, asset: str, request: str) -> bool:
+        """It is new only the first time that this is asked."""
+        key = f"{asset}/{request}"
+        if key in self._rows["request"]:
+            return False
+        self._number += 1
+        self._put("request", key, self._number)
+        self._forget_oldest("request", keep=MAX_REQUESTS)
+        return True
+
+    def reply_to(self, asset: str, request: str) -> Reply | None:
+        reply = self._rows["reply"].get(f"{asset}/{request}")
+        return msgspec.json.decode(reply, type=Reply) if reply else None
+
+    # Assets
 
     def progress(self, asset: str) -> Progress | None:
-        row = self._run.rows["progress"].get(asset)
+        row = self._rows["progress"].get(asset)
         return msgspec.json.decode(row, type=Progress) if row else None
-
-    def bookmarks(self, assets: Iterable[str], afresh: int | None = None) -> dict[str, Bookmark]:
-        """Where each asset goes on: from its progress, or `afresh` from a position."""
-        bookmarks = {}
-        for asset in assets:
-            if afresh is None and (progress := self.progress(asset)):
-                bookmarks[asset] = progress.bookmark
-            else:  # times may then repeat, so a new timeline keeps the ids apart
-                unused = int(self._run.rows["timeline"].get(asset, -1)) + 1
-                bookmarks[asset] = Bookmark(afresh or 0, AlignerState(unused))
-        return bookmarks
 
     def advance(self, asset: str, progress: Progress) -> None:
         self._put("progress", asset, progress)
         self._put("timeline", asset, progress.bookmark.place.timeline)
 
-    def is_new_request(self, asset: str, request: str) -> bool:
-        """Also notes it."""
-        seen = self._run.rows["request"]
-        if (key := f"{asset}/{request}") in seen:
-            return False
-        self._number += 1
-        self._put("request", key, self._number)
-        if len(seen) > MAX_REQUESTS:
-            self._put("request", next(iter(seen)), None)
-        return True
+    def bookmark(self, asset: str, start_at: int | None = None) -> Bookmark:
+        """Say where an asset goes on: from its progress, or anew from a position in the log."""
+        progress = self.progress(asset)
+        if progress and start_at is None:
+            return progress.bookmark
+        # Times may now repeat, so a new timeline keeps the ids of diagnoses apart.
+        unused_timeline = int(self._rows["timeline"].get(asset, -1)) + 1
+        return Bookmark(start_at or 0, AlignerState(unused_timeline))
 
-    def adopt(self, alert: Alert) -> None:
-        self._put("alert", f"{alert.asset}/{alert.component}", alert)
+    def forget_verdicts(self, asset: str) -> None:
+        """Should the asset return, its old verdicts must not count towards an alert."""
+        if progress := self.progress(asset):
+            self._put("progress", asset, structs.replace(progress, sightings={}, health=None))
 
-    def post(self, topic: str, message: Message | bytes) -> OutboundMessage:
-        """Take on the duty to publish it."""
-        self._number += 1
-        letter = OutboundMessage(
-            self._number, topic, message if isinstance(message, bytes) else message.encode()
-        )
-        self._put(*_row_of(letter), msgspec.Raw(letter.payload))
-        if isinstance(message, Alert):
-            self.adopt(message)
-            self._disk.history.append(message)
-        return letter
+    def _open_files(self, config: Config) -> None:
+        state_dir = Path(config.state_dir)
+        runtime_dir = Path(config.runtime_dir)
+        history_bytes = config.share_of_disk("history")
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(claim(state_dir, "state_dir"))
+            stack.enter_context(claim(runtime_dir, "runtime_dir"))
+            self._durable = Database(
+                state_dir / STATE_FILE, durable=True, history_bytes=history_bytes
+            )
+            stack.callback(self._durable.close)
+            self._runtime = Database(runtime_dir / RUNTIME_FILE, durable=False)
+            stack.callback(self._runtime.close)
+            self._opened = stack.pop_all()
 
-    def mark_sent(self, outbound: Iterable[OutboundMessage]) -> None:
-        for letter in outbound:
-            self._put(*_row_of(letter), None)
+    def _complete_history(self, unsent: list[OutboundMessage]) -> None:
+        """A crash between the commits of the two files leaves an event out of the history."""
+        for message in unsent:
+            if message.is_alert:
+                self._durable.add_to_history(rows.read_alert(message.payload))
 
-    def retained(self) -> list[OutboundMessage]:
-        """What the broker should be holding."""
-        alerts = [(topics.alert(a.asset, a.component), a) for a in self.alerts()]
-        known = [(topics.health(a), self.progress(a)) for a in self._run.rows["progress"]]
-        healths = [(topic, p.health) for topic, p in known if p and p.health]
-        return [
-            OutboundMessage(0, topic, message.encode()) for topic, message in [*alerts, *healths]
-        ]
+    def _set_aside_unreadable_rows(self) -> None:
+        """Keep them for a person to look at, and name them until the next start."""
+        origins = []
+        for file in (self._durable, self._runtime):
+            for section, key, value in file.unreadable:
+                origins.append(f"{section} {key} of {file.path.name}"[:LONGEST_ORIGIN])
+                self._put_bytes("set_aside", origins[-1], value)
+        if origins:
+            first, *others = origins
+            self._unreadable.begin(f"{first}, and {len(others)} more" if others else first)
 
-    def commit(self) -> None:
-        if self._disk_due:
-            self._put("daemon", "number", self._number)
-        self._run.commit()  # first, so that it is never the older of the two after a crash
-        self._disk.commit()
-        self._disk_due = False
+    def _order_requests_by_age(self) -> None:
+        """The files give rows in the order of their keys, but the oldest is forgotten first."""
+        numbers = {key: int(number) for key, number in self._rows["request"].items()}
+        for section in ("request", "reply"):
+            by_age = sorted(self._rows[section], key=lambda key: numbers.get(key, 0))
+            self._rows[section] = {key: self._rows[section][key] for key in by_age}
 
-    def close(self) -> None:
-        self._run.commit(insist=True)
-        self._disk.commit(insist=True)
-        self._opened.close()
+    def _forget_oldest(self, section: str, keep: int) -> None:
+        if len(self._rows[section]) > keep:
+            self._put(section, next(iter(self._rows[section])), None)
 
-    def _put(self, kind: str, key: str, value: object) -> None:
-        row = None if value is None else msgspec.json.encode(value)
-        if kind in LASTING and self._disk.rows[kind].get(key) != row:
-            self._disk.put(kind, key, row)
-            self._disk_due = True
-        self._run.put(kind, key, row)
+    def _put_message(self, message: OutboundMessage, payload: bytes | None) -> None:
+        key = rows.message_key(message)
+        for destination in message.destinations:
+            self._put_bytes(rows.outbox_section(destination, message.kind), key, payload)
 
+    def _put(self, section: str, key: str, value: object) -> None:
+        self._put_bytes(section, key, None if value is None else msgspec.json.encode(value))
 
-def _row_of(letter: OutboundMessage) -> tuple[str, str]:
-    return "unsent" if letter.is_alert else "waiting", f"{letter.number:016} {letter.topic}"
-
-
-def _number(rows: Rows) -> int:
-    """Rises with each step that goes to flash. -1 for a new ledger."""
-    return int(rows["daemon"].get("number", -1))
-
-
-def _alert(event: bytes) -> Alert:
-    return msgspec.json.decode(event, type=Alert)
+    def _put_bytes(self, section: str, key: str, value: bytes | None) -> None:
+        """None deletes the row."""
+        self._runtime.put(section, key, value)
+        if rows.is_durable(section) and self._durable.put(section, key, value):
+            self._has_durable_changes = True
 
 
-def _validate(rows: Rows) -> None:
-    for kind, shape in (SHAPES | {"unsent": Alert}).items():
-        for row in rows[kind].values():
-            msgspec.json.decode(row, type=shape)
+def _reconcile(newer: Database, older: Database) -> None:
+    """Make the older file agree with the newer. A stale runtime file loses its other rows."""
+    wanted_from_older = [(row.section, row.key) for row in newer.unreadable]
+    # What was set aside is never in conflict, so it is kept from both files.
+    wanted_from_older += [("set_aside", origin) for origin in older.rows["set_aside"]]
+    for section, key in wanted_from_older:
+        if key in older.rows[section]:
+            newer.put(section, key, older.rows[section][key])
+    for section in {*older.rows, *filter(rows.is_durable, newer.rows)}:
+        for key in {*older.rows[section], *newer.rows[section]}:
+            older.put(section, key, newer.rows[section].get(key))
+
+
+def _number_in(file: Database) -> int:
+    return int(file.rows["daemon"].get("number", NO_NUMBER))

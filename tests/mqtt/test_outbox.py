@@ -5,21 +5,24 @@ from support.line import Line
 from support.press import cycles
 
 from edge_monitor.mqtt.outbox import MAX_WAITING, Outbox
-from edge_monitor.protocol.topics import OutboundMessage
+from edge_monitor.protocol.topics import Kind, OutboundMessage
 
 VALVE, PUMP = (f"edge-monitor/a/alerts/{name}" for name in ("valve", "pump"))
 
 
 def event(topic, seq):
-    return OutboundMessage(seq, topic, b"%d" % seq)
+    return OutboundMessage(
+        seq, topic, b"%d" % seq, Kind.ALERT if "alerts" in topic else Kind.DIAGNOSIS
+    )
 
 
 def deliver(outbox, refuse=()):
     sent = []
-    while batch := outbox.next(20):
-        for letter in batch:
-            outbox.answered(letter.topic in refuse)
-            sent += [int(letter.payload)] * (letter.topic not in refuse)
+    while batch := outbox.next_batch(20):
+        for message in batch:
+            outbox.answered(message.topic in refuse)
+            if message.topic not in refuse:
+                sent.append(int(message.payload))
     return sent
 
 
@@ -28,7 +31,7 @@ def test_no_event_overtakes_a_refused_one_of_the_same_alert():
     assert deliver(outbox, refuse=[VALVE]) == [3]
     outbox.add(event(VALVE, 4))
     assert deliver(outbox) == []
-    outbox.try_again()
+    outbox.retry_refused()
     assert deliver(outbox) == [1, 2, 4]
 
 
@@ -63,5 +66,5 @@ def test_a_day_without_a_broker_loses_no_alert_and_takes_no_more_memory(press, t
 
 def test_an_unsent_event_does_not_follow_a_later_one_that_the_broker_has():
     outbox = Outbox([event(VALVE, 3)], [])
-    outbox.restore({VALVE: b"5"}, [VALVE])
+    outbox.restore({VALVE: b"5"}, [event(VALVE, 5)])
     assert deliver(outbox) == []

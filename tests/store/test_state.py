@@ -14,7 +14,6 @@ from support.verdicts import play
 from edge_monitor.base.errors import Failure, UserError
 from edge_monitor.config.settings import Config
 from edge_monitor.mqtt.link import Received
-from edge_monitor.store.database import MIGRATIONS
 from edge_monitor.store.history import read_history
 from edge_monitor.store.sample_log import SampleLog
 from edge_monitor.store.state import Store
@@ -24,8 +23,8 @@ def store_in(folder, **settings):
     return Store(Config(state_dir=str(folder), runtime_dir=str(folder / "run"), **settings))
 
 
-def once(letters):
-    return [*dict.fromkeys(letter[1:] for letter in letters)]
+def once(messages):
+    return [*dict.fromkeys((message.topic, message.payload) for message in messages)]
 
 
 def restless():
@@ -57,7 +56,7 @@ def test_the_journal_keeps_what_the_open_window_needs_and_little_more(press, tmp
     line, messages, sizes = Line(tmp_path, press / "press.bundle"), cycles(*[1] * 10), []
     for at in range(0, len(messages) - 10, 3):
         line.send(messages[at : at + 3]).wait(1)
-        sizes.append(sum(len(entries) for _, entries in line.journal.read()))
+        sizes.append(sum(len(entries) for _, entries in SampleLog(tmp_path / "run", 10**7).read()))
     line.close()
     assert max(sizes) < len(cycles(1, 1))
     line = Line(tmp_path, press / "press.bundle").send(messages[at + 3 :])
@@ -96,14 +95,14 @@ def test_nothing_is_written_to_flash_between_alerts(press, tmp_path):
 def test_old_history_goes_first_and_an_unsent_alert_never(tmp_path):
     store = store_in(tmp_path, disk_cap_mb=20)
     events = play("10" * 4000, raise_after=0, clear_after=0)
-    letters = [store.post("edge-monitor/rig1/alerts/valve", event) for event in events]
-    store.mark_sent(letters[1:])
+    messages = [store.post("edge-monitor/rig1/alerts/valve", event) for event in events]
+    store.mark_sent(messages[1:])
     store.close()
     assert (tmp_path / "state.sqlite").stat().st_size < 2.1e6
     kept = read_history(tmp_path)
     assert 1000 < len(kept) < len(events) and kept == events[-len(kept) :]
     shutil.rmtree(tmp_path / "run")
-    assert store_in(tmp_path).unsent() == letters[:1]
+    assert store_in(tmp_path).unsent() == messages[:1]
 
 
 def test_a_request_is_remembered_across_a_power_cut(tmp_path):
@@ -112,21 +111,6 @@ def test_a_request_is_remembered_across_a_power_cut(tmp_path):
     store.close()
     shutil.rmtree(tmp_path / "run")
     assert not store_in(tmp_path).is_new_request("a", "r")
-
-
-def test_a_state_file_of_format_1_opens_whole(tmp_path):
-    raised, cleared = play("1100")
-    with sqlite3.connect(tmp_path / "state.sqlite") as db:
-        db.executescript(f"{MIGRATIONS[0]} PRAGMA user_version = 1;")
-        db.execute("INSERT INTO alerts VALUES ('rig1', 'valve', ?)", [cleared.encode()])
-        for event in (raised, cleared):
-            db.execute(
-                "INSERT INTO outbox VALUES ('rig1', 'valve', ?, ?)", [event.seq, event.encode()]
-            )
-    store = store_in(tmp_path)
-    assert store.alerts() == [cleared]
-    topic = "edge-monitor/rig1/alerts/valve"
-    assert store.unsent() == [(1, topic, raised.encode()), (2, topic, cleared.encode())]
 
 
 def test_a_later_format_is_refused_and_left_alone(tmp_path):

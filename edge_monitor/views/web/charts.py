@@ -9,12 +9,16 @@ import numpy as np
 
 from edge_monitor.base.arrays import Floats
 from edge_monitor.config.bundle import BAND_POINTS, Bundle
-from edge_monitor.protocol.messages import SensorHealth, format_time
+from edge_monitor.protocol.messages import Diagnosis, SensorHealth, format_time
 from edge_monitor.store.recorder import Recorded
 from edge_monitor.views.fleet import AssetState, VerdictRun
 from edge_monitor.windows.normalizer import average_down
 
-WIDTH, HEIGHT = 1000, 100
+WIDTH = 1000
+HEIGHT = 100
+MARGIN = 4  # above and below a signal
+NARROWEST_PIECE = 2
+SHORTEST_SCALE = 1e-3  # seconds
 
 
 class Mark(NamedTuple):
@@ -41,59 +45,80 @@ def signal_charts(asset: AssetState, window: Recorded | None, bundle: Bundle) ->
     """The sensors that speak for a fault come first, and then those in trouble."""
     if not window:
         return []
-    diagnosis = asset.diagnosis
-    verdicts = (
-        diagnosis.components if diagnosis and diagnosis.start == format_time(window.start) else {}
+    bands = bundle.part("band")
+    charts = [
+        _chart(name, sensor.unit, asset, window, bands.get(name))
+        for name, sensor in bundle.manifest.machine.sensors.items()
+    ]
+
+    def order(chart: Chart) -> tuple[bool, bool]:
+        is_sound = not chart.health or chart.health.status == "good"
+        return not chart.marks, is_sound
+
+    return sorted(charts, key=order)
+
+
+def _chart(
+    sensor: str, unit: str, asset: AssetState, window: Recorded, band: Floats | None
+) -> Chart:
+    """`band` has two rows: the lower and the upper edge of the healthy windows in training."""
+    samples = np.frombuffer(window.streams.get(sensor, b""), np.float32)
+    points = BAND_POINTS if band is None else band.shape[1]
+    line = np.empty(min(len(samples), points), np.float32)
+    average_down(samples.copy(), line)
+    shown = np.concatenate([line[np.isfinite(line)], [] if band is None else band.ravel()])
+    low, high = (float(shown.min()), float(shown.max())) if len(shown) else (0.0, 0.0)
+    outline = ""
+    if band is not None:
+        lower_edge, upper_edge = band
+        outline = _path(upper_edge, low, high) + _path(lower_edge, low, high, closing=True)
+    return Chart(
+        sensor=sensor,
+        unit=unit,
+        health=asset.health.sensors.get(sensor) if asset.health else None,
+        low=_scale_label(low, high - low),
+        high=_scale_label(high, high - low),
+        line=_path(line, low, high),
+        band=outline,
+        marks=[*_marks(sensor, asset.diagnosis, window)],
     )
-    bands, charts = bundle.part("band"), []
-    for name, sensor in bundle.manifest.machine.sensors.items():
-        samples, band = np.frombuffer(window.streams.get(name, b""), np.float32), bands.get(name)
-        line = np.empty(
-            min(len(samples), BAND_POINTS if band is None else band.shape[1]), np.float32
-        )
-        average_down(samples.copy(), line)
-        shown = np.concatenate([line[np.isfinite(line)], [] if band is None else band.ravel()])
-        low, high = (shown.min(), shown.max()) if len(shown) else (0, 0)
-        outline = (
-            "" if band is None else _path(band[1], low, high) + _path(band[0], low, high, True)
-        )
-        marks = [
-            Mark(
-                component,
-                v.severity or "",
-                *(WIDTH / window.seconds * np.diff([0, *v.evidence.seconds])),
-            )
-            for component, v in verdicts.items()
-            if v.evidence and name in v.evidence.sensors
-        ]
-        health = asset.health.sensors.get(name) if asset.health else None
-        digits = 1 - math.floor(math.log10(high - low or 1))  # two of them tell the ends apart
-        scale = [f"{round(float(end), digits) + 0:g}" for end in (low, high)]
-        charts.append(
-            Chart(
-                name,
-                sensor.unit,
-                health,
-                scale[0],
-                scale[1],
-                _path(line, low, high),
-                outline,
-                marks,
-            )
-        )
-    return sorted(charts, key=lambda c: (not c.marks, not c.health or c.health.status == "good"))
 
 
-def _path(values: Floats, low: float, high: float, back: bool = False) -> str:
-    """Broken where a value is missing. Drawn `back`, it closes the path before it."""
+def _marks(sensor: str, diagnosis: Diagnosis | None, window: Recorded) -> Iterator[Mark]:
+    if not diagnosis or diagnosis.start != format_time(window.start):
+        return
+    per_second = WIDTH / window.seconds
+    for component, verdict in diagnosis.components.items():
+        if verdict.evidence and sensor in verdict.evidence.sensors:
+            start, end = verdict.evidence.seconds
+            width = (end - start) * per_second
+            yield Mark(component, verdict.severity or "", start * per_second, width)
+
+
+def _scale_label(value: float, span: float) -> str:
+    """Two digits of the span are enough to tell the ends of a scale apart."""
+    digits = 1 - math.floor(math.log10(span or 1))
+    return f"{round(value, digits):zg}"
+
+
+def _path(values: Floats, low: float, high: float, closing: bool = False) -> str:
+    """The line is broken where a value is missing. A `closing` one runs back, and ends a shape."""
+    # A flat signal is drawn in the middle. The product keeps its missing values missing.
     shares = (values - low) / (high - low) if high > low else values * 0 + 0.5
-    xs, ys = np.linspace(0, WIDTH, len(values)), HEIGHT * (0.96 - 0.92 * shares)
-    step, joined, parts = -1 if back else 1, back, []
-    for x, y in zip(xs[::step].tolist(), ys[::step].tolist(), strict=True):
-        if y == y:
-            parts.append(f"{'L' if joined else 'M'}{x:.0f} {y:.1f}")
-        joined = y == y
-    return "".join(parts) + "Z" * back
+    xs = np.linspace(0, WIDTH, len(values))
+    ys = HEIGHT - MARGIN - (HEIGHT - 2 * MARGIN) * shares
+    points = list(zip(xs.tolist(), ys.tolist(), strict=True))
+    if closing:
+        points.reverse()
+    pen_is_down = closing
+    commands = []
+    for x, y in points:
+        if not math.isnan(y):
+            commands.append(f"{'L' if pen_is_down else 'M'}{x:.0f} {y:.1f}")
+        pen_is_down = not math.isnan(y)
+    if closing:
+        commands.append("Z")
+    return "".join(commands)
 
 
 class Strip(NamedTuple):
@@ -102,23 +127,25 @@ class Strip(NamedTuple):
 
 
 def state_strips(asset: AssetState) -> tuple[list[Strip], str, str]:
-    """On one scale of time, and that scale's two ends."""
-    every = [spells for spells in asset.spells.values() if spells]
-    if not every:
+    """Give each component's verdicts on one scale of time, and that scale's two ends."""
+    histories = [runs for runs in asset.spells.values() if runs]
+    if not histories:
         return [], "", ""
     # Where a component has forgotten its oldest verdicts, the others are cut to match.
-    forgetful = [spells[0].start for spells in every if len(spells) == spells.maxlen]
-    first = max(forgetful, default=min(spells[0].start for spells in every))
-    last = max(spells[-1].end for spells in every)
+    cut_at = [runs[0].start for runs in histories if len(runs) == runs.maxlen]
+    first = max(cut_at, default=min(runs[0].start for runs in histories))
+    last = max(runs[-1].end for runs in histories)
+    origin = _epoch(first)
+    per_second = WIDTH / max(_epoch(last) - origin, SHORTEST_SCALE)
 
-    def pieces(spells: Iterable[VerdictRun]) -> Iterator[tuple[VerdictRun, float, float]]:
-        origin, length = _epoch(first), max(_epoch(last) - _epoch(first), 1e-3)
-        for spell in spells:
-            a, b = (max(0, _epoch(t) - origin) / length * WIDTH for t in (spell.start, spell.end))
-            if b > 0:
-                yield spell, round(a, 1), round(max(b - a, 2), 1)
+    def pieces(runs: Iterable[VerdictRun]) -> Iterator[tuple[VerdictRun, float, float]]:
+        for run in runs:
+            left = max(0, _epoch(run.start) - origin) * per_second
+            right = (_epoch(run.end) - origin) * per_second
+            if right > 0:
+                yield run, round(left, 1), round(max(right - left, NARROWEST_PIECE), 1)
 
-    return [Strip(name, [*pieces(spells)]) for name, spells in asset.spells.items()], first, last
+    return [Strip(name, [*pieces(runs)]) for name, runs in asset.spells.items()], first, last
 
 
 def _epoch(time: str) -> float:

@@ -1,8 +1,8 @@
 """What each page is made of. A part is drawn again only when what it shows has changed."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,11 +10,13 @@ import jinja2
 from markupsafe import Markup
 
 from edge_monitor.base.errors import Failure
-from edge_monitor.daemon.pipeline import Pipeline
+from edge_monitor.config.settings import Config
 from edge_monitor.protocol.messages import SEVERITIES, SIGNS, Alert, Severity, format_time
 from edge_monitor.store.history import read_history
 from edge_monitor.views.fleet import AssetState
+from edge_monitor.views.web.background import in_background
 from edge_monitor.views.web.charts import signal_charts, state_strips
+from edge_monitor.views.web.daemon_view import DaemonView
 
 MAX_CARDS = 200
 MAX_EVENTS = 100
@@ -37,14 +39,16 @@ def render(template: str, **values: Any) -> str:
 
 
 class Part(NamedTuple):
+    """A piece of a page, which the browser replaces whole."""
+
     name: str
-    version: int
+    version: int  # of the fleet's state, when what the part shows last changed
     macro: str  # in parts.html
-    values: Callable[[], tuple[object, ...]]
-    slow: bool = False  # its values are read from disk
+    values: Callable[[], tuple[object, ...]]  # gives the macro's arguments
+    reads_disk: bool = False
 
     async def draw(self) -> Markup:
-        values = await asyncio.to_thread(self.values) if self.slow else self.values()
+        values = await in_background(self.values) if self.reads_disk else self.values()
         html: Markup = getattr(_templates.get_template("parts.html").module, self.macro)(*values)
         return html
 
@@ -56,76 +60,92 @@ class View(NamedTuple):
 
 
 class Pages:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._picture = pipeline, pipeline.picture
-        self._shown: dict[str, str] = {}
+    def __init__(self, daemon: DaemonView, config: Config) -> None:
+        self._daemon = daemon
+        self._fleet = daemon.fleet
+        self._config = config
+        self._window_shown: dict[str, str] = {}  # the name of the window, by asset
 
     def fleet(self) -> View:
         def parts() -> list[Part]:
-            assets = self._picture.worst_first()
-            rows = [Part(f"asset {a.name}", a.version, "row", lambda a=a: (a,)) for a in assets]  # type: ignore[misc]
-            tally = Part("tally", self._picture.version, "tally", lambda: _tally(assets))
-            return [self._problems(), tally, *rows]
+            assets = self._fleet.worst_first()
+            tally = Part("tally", self._fleet.version, "tally", lambda: _tally(assets))
+            return [self._problems(), tally, *map(_row, assets)]
 
         return View("fleet", "Fleet", parts)
 
     def alerts(self) -> View:
         def parts() -> list[Part]:
-            version, assets = self._picture.alerts_version, self._picture.worst_first()
-            return [
-                self._problems(),
-                Part("active", version, "active", lambda: _current(assets)),
-                Part("past", version, "past", lambda: self._history(None), slow=True),
-            ]
+            assets = self._fleet.worst_first()
+            active = Part("active", self._fleet.alerts_version, "active", lambda: _current(assets))
+            return [self._problems(), active, self._past_events(None)]
 
         return View("alerts", "Alerts", parts)
 
     def asset(self, name: str) -> View:
         # A window that is idle or only recorded sends no message, and yet has signals to show.
-        window = self._pipeline.recorder.latest(name)
-        if window and self._shown.get(name) != window.name:
-            self._shown[name] = window.name
-            self._picture.touch(name)
+        window = self._daemon.latest_window(name)
+        if window and self._window_shown.get(name) != window.name:
+            self._window_shown[name] = window.name
+            self._fleet.touch(name)
 
         def parts() -> list[Part]:
-            asset, model = self._picture.assets[name], self._pipeline.models[name]
-            alerts_version = self._picture.alerts_version
+            asset = self._fleet.assets[name]
+            model = self._daemon.models[name]
+
+            def head() -> tuple[object, ...]:
+                alerts, _ = _current([asset])
+                return asset, alerts
+
+            def signals() -> tuple[object, ...]:
+                return window, signal_charts(asset, window, model.bundle)
+
             return [
                 self._problems(),
-                Part("head", asset.version, "head", lambda: (asset, _current([asset])[0])),
+                Part("head", asset.version, "head", head),
                 Part("states", asset.version, "states", lambda: state_strips(asset)),
-                Part(
-                    "signals",
-                    asset.version,
-                    "signals",
-                    lambda: (window, signal_charts(asset, window, model.bundle)),
-                ),
-                Part("past", alerts_version, "past", lambda: self._history(name), slow=True),
-                Part("model", alerts_version, "model", lambda: (model,)),
+                Part("signals", asset.version, "signals", signals),
+                self._past_events(name),
+                Part("model", self._fleet.alerts_version, "model", lambda: (model,)),
             ]
 
         return View("asset", name, parts)
 
     def _problems(self) -> Part:
-        status = self._picture.daemons[self._pipeline.config.name]
-        return Part("problems", self._picture.version, "problems", lambda: (status,))
+        status = self._fleet.daemons[self._config.name]
+        return Part("problems", self._fleet.version, "problems", lambda: (status,))
 
-    def _history(self, asset: str | None) -> tuple[list[Alert], str]:
-        try:
-            return read_history(Path(self._pipeline.config.state_dir), asset, MAX_EVENTS)[::-1], ""
-        except Failure as error:
-            return [], str(error)
+    def _past_events(self, asset: str | None) -> Part:
+        def newest_first() -> tuple[list[Alert], str]:
+            """The text says why they cannot be read, if so."""
+            try:
+                return read_history(Path(self._config.state_dir), asset, MAX_EVENTS)[::-1], ""
+            except Failure as error:
+                return [], str(error)
+
+        return Part("past", self._fleet.alerts_version, "past", newest_first, reads_disk=True)
+
+
+def _row(asset: AssetState) -> Part:
+    return Part(f"asset {asset.name}", asset.version, "row", lambda: (asset,))
 
 
 def _tally(assets: list[AssetState]) -> tuple[int, list[tuple[Severity, int]], int, bool]:
-    counts = Counter(worst.severity for asset in assets if (worst := asset.worst))
+    counts = Counter(asset.worst.severity for asset in assets if asset.worst)
+    by_severity = [
+        (severity, counts[severity]) for severity in reversed(SEVERITIES) if counts[severity]
+    ]
     unjudged = sum(not (asset.worst or asset.judged) for asset in assets)
-    severities = [(s, counts[s]) for s in reversed(SEVERITIES) if counts[s]]
-    return len(assets), severities, unjudged, all(asset.all_well for asset in assets)
+    return len(assets), by_severity, unjudged, all(asset.all_well for asset in assets)
 
 
 def _current(assets: list[AssetState]) -> tuple[list[Alert], int]:
-    """The alerts that are active or shelved, worst first, and how many more there are."""
-    every = [(s, asset) for asset in assets for s in asset.standings if s.alert or s.shelved]
-    every.sort(key=lambda pair: -pair[0].urgency)
-    return [asset.alerts[s.name] for s, asset in every[:MAX_CARDS]], len(every) - MAX_CARDS
+    """Give the alerts that are active or shelved, worst first, and how many more there are."""
+    urgencies = [
+        (component.urgency, asset.alerts[component.name])
+        for asset in assets
+        for component in asset.standings
+        if component.alert or component.shelved
+    ]
+    urgencies.sort(key=itemgetter(0), reverse=True)
+    return [alert for _, alert in urgencies[:MAX_CARDS]], len(urgencies) - MAX_CARDS
