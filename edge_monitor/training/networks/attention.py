@@ -1,4 +1,4 @@
-"""The channel attention of MA-MS1DCNN. Equation numbers are its paper's.
+"""The channel attention of MA-MS1DCNN. Numbers in brackets are its paper's equations.
 
 Every module takes and returns (batch, channel, time).
 """
@@ -22,7 +22,9 @@ class ImportanceAttention(nn.Module):
         return self.weights(x).unsqueeze(2) * x
 
     def weights(self, x: Tensor) -> Tensor:
-        return torch.sigmoid(self.second(torch.relu(self.first(x.amax(2)))))
+        peaks = x.amax(2)
+        hidden = torch.relu(self.first(peaks))
+        return torch.sigmoid(self.second(hidden))
 
 
 class CorrelationAttention(nn.Module):
@@ -68,17 +70,18 @@ class Residual(nn.Module):
         self.blocks = nn.ModuleList(blocks)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + torch.stack([block(x) for block in self.blocks]).sum(0)
+        outputs = torch.stack([block(x) for block in self.blocks])
+        return x + outputs.sum(0)
 
 
-# What Tables 6 and 7 compare. Each is built from the number of channels.
+# The paper's Tables 6 and 7 compare these. Each is built from the number of channels.
 ARRANGEMENTS: dict[str, Callable[[int], nn.Module]] = {
     "no attention": nn.Identity,
-    "IAM": lambda n: Residual(ImportanceAttention(n)),
-    "CAM": lambda n: Residual(CorrelationAttention()),
-    "parallel": lambda n: Residual(ImportanceAttention(n), CorrelationAttention()),
-    "CAM then IAM": lambda n: nn.Sequential(
-        Residual(CorrelationAttention()), Residual(ImportanceAttention(n))
+    "IAM": lambda channels: Residual(ImportanceAttention(channels)),
+    "CAM": lambda channels: Residual(CorrelationAttention()),
+    "parallel": lambda channels: Residual(ImportanceAttention(channels), CorrelationAttention()),
+    "CAM then IAM": lambda channels: nn.Sequential(
+        Residual(CorrelationAttention()), Residual(ImportanceAttention(channels))
     ),
     "IAM then CAM": HybridAttention,
 }

@@ -23,13 +23,17 @@ class Attention(nn.Module):
         self.norm = nn.LayerNorm(HIDDEN)
 
     def forward(self, x: Tensor, source: Tensor) -> Tensor:
-        key, value = self._split(self.key_value(source), 2 * self.heads).chunk(2, 1)
-        query = self._split(self.query(x), self.heads)
+        """Both inputs and the result are (batch, step, feature)."""
+        keys_and_values = self._split_heads(self.key_value(source), 2 * self.heads)
+        key, value = keys_and_values.chunk(2, 1)
+        query = self._split_heads(self.query(x), self.heads)
         found = functional.scaled_dot_product_attention(query, key, value)
-        result: Tensor = self.norm(x + self.out(found.transpose(1, 2).flatten(2)))
+        heads_joined = found.transpose(1, 2).flatten(2)
+        result: Tensor = self.norm(x + self.out(heads_joined))
         return result
 
-    def _split(self, x: Tensor, heads: int) -> Tensor:
+    def _split_heads(self, x: Tensor, heads: int) -> Tensor:
+        """The result is (batch, head, step, feature)."""
         return x.reshape(x.size(0), x.size(1), heads, -1).transpose(1, 2)
 
 
@@ -49,7 +53,9 @@ class CnnLstmAttention(nn.Module):
         local = self.features(x).transpose(1, 2)
         states, _ = self.lstm(local)
         states = self.self_attention(states, states)
-        states = self.cross_attention(states, local)  # back to detail that the LSTM has blurred
-        summary = (torch.softmax(self.importance(states), 1) * states).sum(1)
+        # Looking back at the local features recovers detail that the LSTM has blurred.
+        states = self.cross_attention(states, local)
+        step_weights = torch.softmax(self.importance(states), 1)
+        summary = (step_weights * states).sum(1)
         logits: Tensor = self.classify(summary)
         return logits

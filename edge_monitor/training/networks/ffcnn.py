@@ -4,10 +4,15 @@ import torch
 from torch import Tensor, nn
 
 from edge_monitor.training.networks.sequence import Channels
-from edge_monitor.training.networks.shape import Shape
+from edge_monitor.training.networks.shape import Convolution, Shape
 
-# Channels, kernel size and stride. 600 steps become 120, 60, 30 and 30.
-CONVOLUTIONS = [(32, 9, 5), (32, 5, 2), (64, 5, 2), (64, 3, 1)]
+# These turn 600 steps into 120, 60, 30 and 30.
+CONVOLUTIONS = [
+    Convolution(channels=32, size=9, stride=5),
+    Convolution(channels=32, size=5, stride=2),
+    Convolution(channels=64, size=5, stride=2),
+    Convolution(channels=64, size=3, stride=1),
+]
 HIDDEN = 64
 
 
@@ -17,15 +22,19 @@ class FusedFeatures(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.channels = Channels(shape)
-        blocks, before = [], self.channels.count
+        blocks = []
+        in_channels = self.channels.count
         for channels, size, stride in CONVOLUTIONS:
-            convolution = nn.Conv1d(before, channels, size, stride, size // 2, bias=False)
+            convolution = nn.Conv1d(
+                in_channels, channels, size, stride, padding=size // 2, bias=False
+            )
             blocks.append(nn.Sequential(convolution, nn.BatchNorm1d(channels), nn.ReLU()))
-            before = channels
+            in_channels = channels
         self.blocks = nn.ModuleList(blocks)
-        self.strides = [stride for _, _, stride in CONVOLUTIONS]
+        self.strides = [layer.stride for layer in CONVOLUTIONS]
+        all_channels = sum(layer.channels for layer in CONVOLUTIONS)
         self.fuse = nn.Sequential(
-            nn.Conv1d(sum(channels for channels, _, _ in CONVOLUTIONS), HIDDEN, 1, bias=False),
+            nn.Conv1d(all_channels, HIDDEN, kernel_size=1, bias=False),
             nn.BatchNorm1d(HIDDEN),
             nn.ReLU(),
         )
@@ -53,7 +62,8 @@ class Ffcnn(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        # Pooled over time, since a sliding window can start anywhere in the machine's work.
         features = self.features(x)
-        logits: Tensor = self.classify(torch.cat([features.mean(2), features.amax(2)], 1))
+        # Time is pooled away, since a sliding window can start anywhere in the machine's work.
+        pooled = torch.cat([features.mean(2), features.amax(2)], 1)
+        logits: Tensor = self.classify(pooled)
         return logits
