@@ -51,14 +51,14 @@ def run(options: Namespace) -> None:
     from edge_monitor.recordings.traffic import cycle_messages
     from edge_monitor.recordings.uci import write_recording
     from edge_monitor.simulation import PLANTS
-    from edge_monitor.simulation.scenario import parse_faults, run_cycles, survey
+    from edge_monitor.simulation.scenario import parse_faults, run_cycles, training_runs
 
     if not (plant := PLANTS.get(options.machine)):
         raise UserError(f"no simulator {options.machine!r}; {suggest(options.machine, PLANTS)}")
     machine, faults = plant.machine(), parse_faults(options.fault, plant)
     if options.runs:
         total = options.runs * (options.cycles or 2)
-        cycles = survey(plant, options.runs, options.cycles or 2, options.seed)
+        cycles = training_runs(plant, options.runs, options.cycles or 2, options.seed)
     else:
         total = options.cycles or (10 if options.out else None)
         cycles = itertools.islice(run_cycles(plant(options.seed), faults), total)

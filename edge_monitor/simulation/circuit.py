@@ -1,4 +1,4 @@
-"""A circuit put together from named parts, and run."""
+"""Puts a circuit together from named parts, and runs it. Pressures here are above atmospheric."""
 
 import math
 from typing import NamedTuple
@@ -6,20 +6,37 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_monitor.base.arrays import Doubles
-from edge_monitor.simulation.physics import ATMOSPHERE, Oil, Piston, Tables
+from edge_monitor.simulation.physics import (
+    ATMOSPHERE,
+    PISTON_STATES,
+    PRECHARGE,
+    Oil,
+    Piston,
+    Tables,
+)
 from edge_monitor.simulation.solver import HZ, advance
 
-BAR, MPA, LITRE, LITRES_PER_MINUTE = 1e5, 1e6, 1e-3, 1e-3 / 60
+BAR = 1e5
+MPA = 1e6
+MILLIMETRE = 1e-3
+LITRE = 1e-3
+LITRES_PER_MINUTE = LITRE / 60
+
+NO_PISTON = Piston()
+
+Setting = float | Doubles  # A setting is constant, or has a value for each of `times`.
 
 
 class Volume(NamedTuple):
     size: float
-    pressure: float  # above atmospheric, at the start
-    accumulator: float = 0.0  # its size
+    pressure: float  # It has this pressure at the start.
+    accumulator: float = 0.0  # This is the size of the accumulator on it, if it has one.
     precharge: float = 0.0
 
 
 class Branch(NamedTuple):
+    """A part through which oil flows. `physics` lists the kinds, and what their numbers mean."""
+
     kind: int
     source: str
     sink: str
@@ -27,14 +44,11 @@ class Branch(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """What happened, at the solver's rate."""
+    """What happened in a run, at the solver's rate."""
 
-    pressure: dict[str, Doubles]  # above atmospheric
+    pressure: dict[str, Doubles]
     flow: dict[str, Doubles]
     position: Doubles
-
-
-Setting = float | Doubles
 
 
 class Circuit:
@@ -44,50 +58,58 @@ class Circuit:
         reservoirs: dict[str, float],
         branches: dict[str, Branch],
         oil: Oil,
-        piston: Piston = Piston(),  # noqa: B008 (a tuple)
+        piston: Piston = NO_PISTON,
     ) -> None:
-        self.volumes, self.branches = list(volumes), list(branches)
+        self.volumes = list(volumes)
+        self.branches = list(branches)
         nodes = [*volumes, *reservoirs]
+        volume_rows = [(each.size, each.accumulator, each.precharge) for each in volumes.values()]
+        links = [
+            (branch.kind, nodes.index(branch.source), nodes.index(branch.sink))
+            for branch in branches.values()
+        ]
         self.tables = Tables(
-            np.array([(v.size, v.accumulator, v.precharge) for v in volumes.values()]),
-            np.array(list(reservoirs.values())) + ATMOSPHERE,
-            np.array([(k, nodes.index(a), nodes.index(b)) for k, a, b, _ in branches.values()]),
-            np.array([branch.constant for branch in branches.values()]),
-            oil,
-            piston,
+            volumes=np.array(volume_rows),
+            reservoirs=np.array(list(reservoirs.values())) + ATMOSPHERE,
+            links=np.array(links),
+            constants=np.array([branch.constant for branch in branches.values()]),
+            oil=oil,
+            piston=piston,
         )
-        start = [volume.pressure + ATMOSPHERE for volume in volumes.values()]
-        self.history = np.array([[*start, 0.0, 0.0]] * 2)
+        pressures = [volume.pressure + ATMOSPHERE for volume in volumes.values()]
+        at_rest = np.concatenate([pressures, np.zeros(PISTON_STATES)])
+        self.history = np.array([at_rest, at_rest])  # The solver goes on from its last two states.
 
-    def charge(self, volume: str, precharge: float) -> None:
-        self.tables.volumes[self.volumes.index(volume), 2] = precharge
+    def set_precharge(self, volume: str, precharge: float) -> None:
+        self.tables.volumes[self.volumes.index(volume), PRECHARGE] = precharge
 
     def run(self, seconds: float, settings: dict[str, Setting], load: Setting = 0.0) -> Trace:
-        """Go on for `seconds`. Each branch's setting is a number, or one for each of `times`."""
+        """Goes on for `seconds`, with a setting for each branch and a load on the piston."""
         samples = round(seconds * HZ)
         columns = [*(settings[name] for name in self.branches), load]
-        table = np.column_stack([np.broadcast_to(c, samples + 1) for c in columns])
-        states = np.empty((samples, len(self.volumes) + 2))
+        table = np.column_stack([np.broadcast_to(column, samples + 1) for column in columns])
+        states = np.empty((samples, len(self.volumes) + PISTON_STATES))
         flows = np.empty((samples, len(self.branches)))
         if not advance(self.tables, self.history, table, states, flows):
             raise ArithmeticError("the simulation did not converge")
+        *pressures, position, _speed = states.T
         return Trace(
-            dict(zip(self.volumes, states.T[:-2] - ATMOSPHERE, strict=True)),
-            dict(zip(self.branches, flows.T, strict=True)),
-            states[:, -2],
+            pressure=dict(zip(self.volumes, np.array(pressures) - ATMOSPHERE, strict=True)),
+            flow=dict(zip(self.branches, flows.T, strict=True)),
+            position=position,
         )
 
 
 def times(seconds: float) -> Doubles:
-    """The instants of a run's settings, both ends included."""
+    """The instants of a run's settings, with both ends included."""
     return np.arange(round(seconds * HZ) + 1, dtype=np.float64) / HZ
 
 
 def area(millimetres: Setting) -> Setting:
-    """Of an aperture with this diameter."""
-    return math.pi / 4 * (millimetres * 1e-3) ** 2
+    """The area of an aperture with this diameter."""
+    return math.pi / 4 * (millimetres * MILLIMETRE) ** 2
 
 
 def rise(t: Doubles, at: Setting, lag: Setting) -> Doubles:
-    """A first-order response, from 0 to 1, to a command given `at` that time."""
+    """A first-order response, from 0 to 1, to a command that is given `at` that time."""
     return 1 - np.exp(-np.maximum(t - at, 0) / lag)

@@ -1,7 +1,7 @@
 """The laws of the hydraulic parts, in SI units with absolute pressures.
 
 A circuit's state is the pressure of each volume, then the piston's position and speed. It obeys
-d(stored)/dt = rates. Oil is counted as its volume at zero pressure, which is its mass.
+d(stored)/dt = rates. Oil is counted as its volume at zero pressure, which stands for its mass.
 """
 
 import math
@@ -10,24 +10,42 @@ from typing import NamedTuple
 from edge_monitor.base.arrays import Doubles, Integers
 from edge_monitor.base.kernel import kernel
 
-ORIFICE, PIPE, RELIEF, PUMP = range(4)
+# These are the kinds of branch. They are plain numbers, so that a kernel finds them in an array.
+ORIFICE = 0  # Its setting is its area.
+PIPE = 1  # Its flow is laminar, and its setting is its conductance.
+RELIEF = 2  # Its setting is its opening pressure, and its constant is its gain.
+PUMP = 3  # Its setting is its full flow, and its constant is its cut-off pressure.
+
+SIZE, ACCUMULATOR, PRECHARGE = range(3)  # These are the columns of `Tables.volumes`.
+KIND, SOURCE, SINK = range(3)  # These are the columns of `Tables.links`.
+PISTON_STATES = 2  # The state ends with the piston's position and speed.
+NO_VOLUME = -1
+
 ATMOSPHERE = 101_325.0
-DISCHARGE = 0.7  # coefficient of a sharp-edged orifice
-POLYTROPIC = 1.4  # gas is compressed too quickly to shed its heat
+DISCHARGE = 0.7  # This is the coefficient of a sharp-edged orifice.
+POLYTROPIC = 1.4  # Gas is compressed too quickly to shed its heat.
+MIN_BUBBLE_PRESSURE = 1e3  # Entrained gas expands no further below this pressure.
+COMPENSATOR_GAIN = 20  # A pump takes its flow back over the last twentieth of its pressure.
+
+# The solver needs smooth laws, so each corner is rounded over these widths.
+ACCUMULATOR_CORNER = 1e5  # Pa
+RELIEF_CORNER = 2e4  # Pa
+STROKE_CORNER = 0.02  # This is a share of the pump's stroke.
+FRICTION_CORNER = 0.005  # m/s
 
 
 class Oil(NamedTuple):
     density: float
     bulk_modulus: float
-    gas: float  # share of the volume, at atmospheric pressure
-    transition: float  # pressure drop below which an orifice's flow turns laminar
+    gas: float  # This share of the volume is gas, at atmospheric pressure.
+    transition: float  # Below this pressure drop, an orifice's flow turns laminar.
 
 
 class Piston(NamedTuple):
-    """Double-rodded, between two volumes, against a spring and friction."""
+    """A double-rodded piston between two volumes, which works against a spring and friction."""
 
-    a: int = -1  # the volume that grows with its position
-    b: int = -1
+    a: int = NO_VOLUME  # This volume grows with the position.
+    b: int = NO_VOLUME  # This one shrinks.
     area: float = 0.0
     mass: float = 1.0
     stiffness: float = 1.0
@@ -36,20 +54,14 @@ class Piston(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """A circuit as arrays. Node numbers past the volumes are reservoirs, at constant pressure."""
+    """A circuit as arrays. Its nodes are numbered through the volumes and then the reservoirs."""
 
-    volumes: Doubles  # (volume): size, accumulator size, pre-charge
-    reservoirs: Doubles
-    links: Integers  # (branch): kind, from node, to node
-    constants: Doubles  # (branch): a relief valve's gain, or a pump's cut-off pressure
+    volumes: Doubles  # Each volume has a row.
+    reservoirs: Doubles  # Each reservoir has a constant pressure.
+    links: Integers  # Each branch has a row.
+    constants: Doubles  # Each branch has one, whose meaning depends on its kind.
     oil: Oil
     piston: Piston
-
-
-@kernel
-def _ramp(x: float, width: float) -> float:
-    """max(x, 0) with its corner rounded over `width`, for the solver's sake."""
-    return 0.0 if x <= -width else x if x >= width else (x + width) ** 2 / (4 * width)
 
 
 @kernel
@@ -61,49 +73,86 @@ def balance(
     rates: Doubles,
     flows: Doubles,
 ) -> None:
-    """Fill `stored`, `rates` and `flows`. `settings` has one per branch, then the piston's load."""
+    """Fills `stored`, `rates` and `flows`. The branches' settings are followed by the load."""
     volumes, reservoirs, links, constants, oil, piston = circuit
     count = len(volumes)
-    position, speed = state[count], state[count + 1]
+    position = state[count]
+    speed = state[count + 1]
 
     for node in range(count):
-        size = volumes[node, 0]
+        size = volumes[node, SIZE]
         if node == piston.a:
             size += piston.area * position
         elif node == piston.b:
             size -= piston.area * position
-        precharge = volumes[node, 2]
+        precharge = volumes[node, PRECHARGE]
         if precharge > 0:
-            gas = precharge + _ramp(state[node] - precharge, 1e5)
-            size += volumes[node, 1] * (1 - (precharge / gas) ** (1 / POLYTROPIC))
-        bubbles = oil.gas * ATMOSPHERE / max(state[node], 1e3)
-        stored[node] = size / (math.exp(-state[node] / oil.bulk_modulus) + bubbles)
+            size += volumes[node, ACCUMULATOR] * _filled_share(precharge, state[node])
+        stored[node] = size / _relative_volume(oil, state[node])
         rates[node] = 0.0
 
     for branch in range(len(links)):
-        kind, source, sink = links[branch, 0], links[branch, 1], links[branch, 2]
+        kind = links[branch, KIND]
+        source = links[branch, SOURCE]
+        sink = links[branch, SINK]
         upstream = state[source] if source < count else reservoirs[source - count]
         downstream = state[sink] if sink < count else reservoirs[sink - count]
-        drop, setting = upstream - downstream, settings[branch]
-        if kind == ORIFICE:  # set by its area
-            root = drop / math.sqrt(math.sqrt(drop**2 + oil.transition**2))
-            flow = DISCHARGE * setting * math.sqrt(2 / oil.density) * root
-        elif kind == PIPE:  # laminar, set by its conductance
-            flow = setting * drop
-        elif kind == RELIEF:  # set by its opening pressure
-            flow = constants[branch] * _ramp(drop - setting, 2e4)
-        else:  # set by its full flow, which the compensator takes back over the last 5%
-            stroke = _ramp(20 * (1 - downstream / constants[branch]), 0.02)
-            flow = setting * (stroke - _ramp(stroke - 1, 0.02))
+        flow = _flow(kind, settings[branch], constants[branch], upstream, downstream, oil)
         flows[branch] = flow
         if source < count:
             rates[source] -= flow
         if sink < count:
             rates[sink] += flow
 
-    force = -piston.stiffness * position - piston.damping * speed - settings[len(links)]
-    force -= piston.friction * math.tanh(speed / 0.005)
+    load = settings[len(links)]
+    force = -piston.stiffness * position - piston.damping * speed - load
+    force -= piston.friction * math.tanh(speed / FRICTION_CORNER)
     if piston.area > 0:
         force += piston.area * (state[piston.a] - state[piston.b])
-    stored[count], rates[count] = position, speed
-    stored[count + 1], rates[count + 1] = speed, force / piston.mass
+    stored[count] = position
+    rates[count] = speed
+    stored[count + 1] = speed
+    rates[count + 1] = force / piston.mass
+
+
+@kernel
+def _filled_share(precharge: float, pressure: float) -> float:
+    """The share of an accumulator that holds oil. It is empty below its pre-charge."""
+    gas_pressure = precharge + _ramp(pressure - precharge, ACCUMULATOR_CORNER)
+    share: float = 1 - (precharge / gas_pressure) ** (1 / POLYTROPIC)
+    return share
+
+
+@kernel
+def _relative_volume(oil: Oil, pressure: float) -> float:
+    """The room that oil and its bubbles take, over that of the oil alone at zero pressure."""
+    bubbles = oil.gas * ATMOSPHERE / max(pressure, MIN_BUBBLE_PRESSURE)
+    return math.exp(-pressure / oil.bulk_modulus) + bubbles
+
+
+@kernel
+def _flow(
+    kind: int, setting: float, constant: float, upstream: float, downstream: float, oil: Oil
+) -> float:
+    drop = upstream - downstream
+    if kind == ORIFICE:
+        # This is the square root of a large drop, and is linear in a small one.
+        root = drop / math.sqrt(math.sqrt(drop**2 + oil.transition**2))
+        return DISCHARGE * setting * math.sqrt(2 / oil.density) * root
+    if kind == PIPE:
+        return setting * drop
+    if kind == RELIEF:
+        return constant * _ramp(drop - setting, RELIEF_CORNER)
+    stroke = _ramp(COMPENSATOR_GAIN * (1 - downstream / constant), STROKE_CORNER)
+    beyond_full_stroke = _ramp(stroke - 1, STROKE_CORNER)
+    return setting * (stroke - beyond_full_stroke)
+
+
+@kernel
+def _ramp(x: float, width: float) -> float:
+    """max(x, 0), with its corner rounded over `width`."""
+    if x <= -width:
+        return 0.0
+    if x >= width:
+        return x
+    return (x + width) ** 2 / (4 * width)

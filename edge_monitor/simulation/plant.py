@@ -1,4 +1,7 @@
-"""What the simulated machines have in common: faults of some size, and imperfect sensors."""
+"""What the simulated machines have in common: faults of some size, and imperfect sensors.
+
+A seed must go on giving the same data, so the order in which random numbers are drawn matters.
+"""
 
 from abc import ABC, abstractmethod
 from functools import cache
@@ -10,42 +13,53 @@ from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.config.machine import Machine, load_machine
 from edge_monitor.simulation.circuit import Circuit, times
 
+GAIN_DEVIATION = 0.003
+DECIMALS = 3  # The sensors' readings have this many.
+
 
 class Degradation(NamedTuple):
     """One thing that can go wrong, measured by a physical size."""
 
     component: str
     unit: str
-    limits: tuple[float, float]  # of what can be simulated
-    healthy: tuple[float, float]  # each run draws its own from this range
-    states: dict[str, float]  # the typical size of each faulty state
+    limits: tuple[float, float]  # Only sizes within these can be simulated.
+    healthy: tuple[float, float]  # Each run draws its own healthy size from this range.
+    states: dict[str, float]  # Each faulty state has a typical size, and the worst comes last.
 
     def state(self, size: float) -> str | None:
-        """The nearest faulty state, or None for a size no worse than the healthy range."""
+        """The nearest faulty state, or None for a size that is no worse than the healthy range."""
         low, high = self.healthy
-        if size <= high if min(self.states.values()) > high else size >= low:
+        larger_is_worse = min(self.states.values()) > high
+        is_healthy = size <= high if larger_is_worse else size >= low
+        if is_healthy:
             return None
         return min(self.states, key=lambda state: abs(self.states[state] - size))
 
 
+class SensorError(NamedTuple):
+    gain: float
+    offset: float
+    noise: float  # This is a standard deviation.
+
+
 class Plant(ABC):
-    """One run of a machine: its seed settles the load, the oil and each sensor's errors."""
+    """One run of a machine. Its seed settles the load, the oil and each sensor's errors."""
 
     name: ClassVar[str]
-    seconds: ClassVar[float]  # of the working cycle
+    seconds: ClassVar[float]  # The working cycle lasts this long.
     degradations: ClassVar[dict[str, Degradation]]
-    noise: ClassVar[dict[str, float]]  # each sensor's typical standard deviation
+    noise: ClassVar[dict[str, float]]  # Each sensor has a typical standard deviation.
     circuit: Circuit
 
     def __init__(self, seed: int | list[int]) -> None:
-        self.rng = rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
         self.t = times(self.seconds)
-        self.healthy = {name: rng.uniform(*d.healthy) for name, d in self.degradations.items()}
-        self._errors = {
-            sensor: (rng.normal(1, 0.003), rng.normal(0, noise / 3), noise * rng.uniform(0.5, 1.5))
-            for sensor, noise in self.noise.items()
+        self.healthy_sizes = {
+            name: self.rng.uniform(*degradation.healthy)
+            for name, degradation in self.degradations.items()
         }
-        self._wandered: dict[str, float] = {}
+        self._errors = {sensor: self._draw_error(noise) for sensor, noise in self.noise.items()}
+        self._disturbances: dict[str, float] = {}  # Each had this value when the last cycle ended.
 
     @classmethod
     @cache
@@ -53,20 +67,28 @@ class Plant(ABC):
         return load_machine(cls.name)
 
     @abstractmethod
-    def work(self, sizes: dict[str, Doubles]) -> dict[str, Doubles]:
-        """Run a cycle, given each degradation's size at the times `t`. Returns the true values."""
+    def true_signals(self, sizes: dict[str, Doubles]) -> dict[str, Doubles]:
+        """Runs a cycle, given each degradation's size at the times `t`."""
 
     def cycle(self, sizes: dict[str, Doubles]) -> dict[str, Floats]:
-        """Run a cycle, and return what the sensors read."""
+        """Runs a cycle, and returns what the sensors read."""
         measured = {}
-        for sensor, true in self.work(sizes).items():
-            gain, offset, noise = self._errors[sensor]
-            reading = gain * true + self.rng.normal(offset, noise, len(true))
-            measured[sensor] = reading.round(3).astype(np.float32)
+        for sensor, signal in self.true_signals(sizes).items():
+            error = self._errors[sensor]
+            reading = error.gain * signal + self.rng.normal(error.offset, error.noise, len(signal))
+            measured[sensor] = reading.round(DECIMALS).astype(np.float32)
         return measured
 
-    def wander(self, name: str, low: float, high: float, every: float) -> Doubles:
-        """A disturbance that heads for a new random value `every` few seconds, across cycles."""
+    def disturbance(self, name: str, low: float, high: float, every: float) -> Doubles:
+        """Heads for a new random value `every` few seconds, and goes on from the last cycle."""
         knots = self.rng.uniform(low, high, round(self.seconds / every) + 1)
-        knots[0], self._wandered[name] = self._wandered.get(name, knots[0]), knots[-1]
+        knots[0] = self._disturbances.get(name, knots[0])
+        self._disturbances[name] = knots[-1]
         return np.interp(self.t, np.linspace(0, self.seconds, len(knots)), knots)
+
+    def _draw_error(self, typical_noise: float) -> SensorError:
+        return SensorError(
+            gain=self.rng.normal(1, GAIN_DEVIATION),
+            offset=self.rng.normal(0, typical_noise / 3),
+            noise=typical_noise * self.rng.uniform(0.5, 1.5),
+        )

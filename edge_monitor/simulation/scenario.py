@@ -13,11 +13,19 @@ from edge_monitor.base.errors import UserError, suggest
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.simulation.plant import Degradation, Plant
 
-SEVERITIES = np.linspace(-0.5, 0.5, 11)  # mm around the typical aperture: 1 to 2, and 3 to 4
+# A set to train on has apertures this many millimetres from the typical one: 1 to 2, and 3 to 4.
+APERTURE_STEPS = np.linspace(-0.5, 0.5, 11)
+SIZE_SPREAD = (0.985, 1.015)  # Other sizes vary between these multiples of the typical one.
+SETTLING_CYCLE = -1  # This cycle lets the circuit settle, and is not shown.
+FAULT_SYNTAX = re.compile(
+    r"(?P<name>\w+)"
+    r"(?:=(?P<first_size>[\w.]+?)(?:\.\.(?P<last_size>[\w.]+))?)?"
+    r"(?:@(?P<onset>\d+)(?::(?P<repair>\d*))?)?"
+)
 
 
 class Fault(NamedTuple):
-    """Sets in at one size, grows evenly to another, and is repaired. Times are in cycles."""
+    """It sets in at one size, grows evenly to another, and is repaired. Times are in cycles."""
 
     name: str
     first_size: float
@@ -28,11 +36,10 @@ class Fault(NamedTuple):
     def sizes(self, at: Doubles, otherwise: Doubles) -> Doubles:
         grown = (at - self.onset) / (self.repair - self.onset)
         size = self.first_size + grown * (self.last_size - self.first_size)
-        # A fault from the very start is there during the warm-up too.
-        begun = (at >= self.onset) | (self.onset == 0)
-        return np.where(
-            begun & (at < self.repair), np.where(at < 0, self.first_size, size), otherwise
-        )
+        # A fault from the very start is there while the circuit settles too, at its first size.
+        size[at < 0] = self.first_size
+        has_begun = (at >= self.onset) | (self.onset == 0)
+        return np.where(has_begun & (at < self.repair), size, otherwise)
 
 
 def parse_faults(texts: Iterable[str], plant: type[Plant]) -> list[Fault]:
@@ -50,17 +57,24 @@ def parse_faults(texts: Iterable[str], plant: type[Plant]) -> list[Fault]:
 
 
 def _parse_fault(text: str, plant: type[Plant]) -> Fault:
-    match = re.fullmatch(r"(\w+)(?:=([\w.]+?)(?:\.\.([\w.]+))?)?(?:@(\d+)(?::(\d*))?)?", text)
+    match = FAULT_SYNTAX.fullmatch(text)
     if not match:
         raise UserError(f"--fault {text!r} is not of the form NAME[=SIZE[..SIZE]][@A:B]")
-    name, first, last, onset, repair = match.groups()
+    name = match["name"]
     if name not in plant.degradations:
         raise UserError(f"{plant.name} has no fault {name!r}; {suggest(name, plant.degradations)}")
     degradation = plant.degradations[name]
-    first = first or [*degradation.states][-1]
-    sizes = _size(first, name, degradation), _size(last or first, name, degradation)
-    fault = Fault(name, *sizes, int(onset or 0), int(repair) if repair else math.inf)
-    if fault.repair <= fault.onset or (last and not repair):
+    worst_state = list(degradation.states)[-1]
+    first_size = match["first_size"] or worst_state
+    fault = Fault(
+        name,
+        first_size=_size(first_size, name, degradation),
+        last_size=_size(match["last_size"] or first_size, name, degradation),
+        onset=int(match["onset"] or 0),
+        repair=int(match["repair"]) if match["repair"] else math.inf,
+    )
+    grows_for_ever = match["last_size"] and not match["repair"]
+    if fault.repair <= fault.onset or grows_for_ever:
         raise UserError(f"--fault {text!r} needs an end after its start, as in @2:10")
     return fault
 
@@ -79,41 +93,62 @@ def _size(text: str, name: str, degradation: Degradation) -> float:
 
 def run_cycles(plant: Plant, faults: Sequence[Fault]) -> Iterator[Recording]:
     """One cycle after another, without end, each labelled with its state half-way through."""
-    components = plant.machine().components
-    for cycle in itertools.count(-1):  # the first lets the circuit settle, and is not shown
+    for cycle in itertools.count(SETTLING_CYCLE):
         # The last instant only closes the cycle, so what sets in with the next must not reach it.
         at = cycle + np.minimum(plant.t / plant.seconds, 1 - 1e-9)
-        sizes = {name: np.full(len(at), size) for name, size in plant.healthy.items()}
+        sizes = {name: np.full(len(at), size) for name, size in plant.healthy_sizes.items()}
         for fault in faults:
             sizes[fault.name] = fault.sizes(at, sizes[fault.name])
         streams = plant.cycle(sizes)
-        labels = dict.fromkeys(components, 0)
-        for name, degradation in plant.degradations.items():
-            if state := degradation.state(sizes[name][len(at) // 2]):
-                states = [each.name for each in components[degradation.component].states]
-                labels[degradation.component] = states.index(state)
-        if cycle >= 0:
-            streams = {sensor: stream[None] for sensor, stream in streams.items()}
-            yield Recording(plant.seconds, streams, np.array([[*labels.values()]]), simulated=True)
+        if cycle != SETTLING_CYCLE:
+            one_row = {sensor: stream[np.newaxis] for sensor, stream in streams.items()}
+            labels = np.array([_labels(plant, sizes)])
+            yield Recording(plant.seconds, one_row, labels, simulated=True)
 
 
-def survey(
-    plant: type[Plant], runs: int, cycles: int, seed: int, severities: Doubles = SEVERITIES
+def _labels(plant: Plant, sizes: dict[str, Doubles]) -> list[int]:
+    """The number of each component's state. The healthy state is the first."""
+    components = plant.machine().components
+    labels = dict.fromkeys(components, 0)
+    half_way = len(plant.t) // 2
+    for name, degradation in plant.degradations.items():
+        if state := degradation.state(sizes[name][half_way]):
+            states = [each.name for each in components[degradation.component].states]
+            labels[degradation.component] = states.index(state)
+    return list(labels.values())
+
+
+def training_runs(
+    plant: type[Plant], runs: int, cycles: int, seed: int, steps: Doubles = APERTURE_STEPS
 ) -> Iterator[Recording]:
-    """Independent runs in steady conditions that cover every state: a set to train on."""
+    """The cycles of independent runs in steady conditions, which cover every state."""
     rng = np.random.default_rng(seed)
-    names = list(plant.degradations)
     for run in range(runs):
-        sizes = {}
         if len(plant.machine().components) == 1:
-            # One fault at a time: healthy and then each in turn, stepping through the severities.
-            turn, index = divmod(run, len(names) + 1)
-            for name in names[index - 1 : index]:
-                (typical,) = plant.degradations[name].states.values()
-                sizes[name] = typical + severities[turn % len(severities)]
+            sizes = _one_fault_in_turn(plant, run, steps)
         else:
-            for name, degradation in plant.degradations.items():
-                if size := rng.choice([0, *degradation.states.values()]):
-                    sizes[name] = size * rng.uniform(0.985, 1.015)
+            sizes = _random_faults(plant, rng)
         faults = [Fault(name, size, size) for name, size in sizes.items()]
         yield from itertools.islice(run_cycles(plant([seed, run + 1]), faults), cycles)
+
+
+def _one_fault_in_turn(plant: type[Plant], run: int, steps: Doubles) -> dict[str, float]:
+    """A round has a healthy run and then one of each fault. Each round takes the next step."""
+    names = [None, *plant.degradations]
+    round_number, turn = divmod(run, len(names))
+    name = names[turn]
+    if name is None:
+        return {}
+    (typical,) = plant.degradations[name].states.values()
+    return {name: typical + steps[round_number % len(steps)]}
+
+
+def _random_faults(plant: type[Plant], rng: np.random.Generator) -> dict[str, float]:
+    """Each component is healthy or in any of its faulty states, all equally likely."""
+    sizes = {}
+    no_fault = 0
+    for name, degradation in plant.degradations.items():
+        typical = rng.choice([no_fault, *degradation.states.values()])
+        if typical != no_fault:
+            sizes[name] = typical * rng.uniform(*SIZE_SPREAD)
+    return sizes

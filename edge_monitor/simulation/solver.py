@@ -1,108 +1,163 @@
 """Steps a circuit through time.
 
 Oil is so stiff that an explicit method would need steps of microseconds, so this is the implicit
-second-order backward difference. It is applied to the stored oil, and so loses none.
+second-order backward difference. It is applied to the stored oil, and so loses none. Each step
+finds, by Newton's method, the state in which
+
+    stored - WEIGHT * rates = (4 * the last stored - the stored before that) / 3
+
+The loops are spelt out, because array expressions take numba several times as long to compile.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_monitor.base.arrays import Doubles
 from edge_monitor.base.kernel import kernel
-from edge_monitor.simulation.physics import Tables, balance
+from edge_monitor.simulation.physics import PISTON_STATES, Tables, balance
 
-HZ = 100  # of settings and results
+HZ = 100  # Settings and results come at this rate.
 SUBSTEPS = 4
-TOLERANCE = 1e-6  # of a Newton step, in MPa, m and m/s
-WEIGHT = 2 / (3 * HZ * SUBSTEPS)  # of the newest rates in the backward difference
+WEIGHT = 2 / (3 * HZ * SUBSTEPS)  # The backward difference gives the newest rates this weight.
+
+TOLERANCE = 1e-6  # A Newton step that is shorter than this, in MPa, m and m/s, is the last.
+MPA_PER_PA = 1e-6
+MAX_ITERATIONS = 200
+TRIES_WITH_OLD_JACOBIAN = 3
+# The Jacobian is measured by changing each part of the state by this much.
+PRESSURE_NUDGE = 1.0
+PISTON_NUDGE = 1e-8
+
+OLDER, NEWER = range(2)  # These are the rows of a circuit's history.
+
+
+class Scratch(NamedTuple):
+    """The arrays that Newton's method works in. They are allocated once for a whole run."""
+
+    stored: Doubles
+    rates: Doubles
+    flows: Doubles
+    left_side: Doubles  # This is stored - WEIGHT * rates.
+    step: Doubles
+    nudged_stored: Doubles
+    matrix: Doubles  # The Jacobian is written into the left half, and inverted into the right.
 
 
 @kernel
 def advance(
     circuit: Tables, history: Doubles, settings: Doubles, states: Doubles, flows: Doubles
 ) -> bool:
-    """Fill a row of `states` and `flows` for each row of `settings` but the last, which only ends
-    the final interval. `history` holds the last two states, and is updated.
+    """Fills a row of `states` and `flows` for each row of `settings` but the last.
 
-    Returns False if a step did not converge. The loops are spelt out because array expressions
-    take numba several times as long to compile.
+    The last row only ends the final interval. `history` holds the last two states, and is updated.
+    The result is False if a step did not converge.
     """
     size = history.shape[1]
-    setting, flow = np.empty(settings.shape[1]), np.empty(flows.shape[1])
-    work, inverse = np.empty((9, size)), np.zeros((size, 2 * size))
-    now, known, before, latest, stored = work[0], work[1], work[2], work[3], work[4]
-    balance(circuit, history[0], settings[0], before, stored, flow)
-    balance(circuit, history[1], settings[0], latest, stored, flow)
+    scratch = Scratch(
+        np.empty(size),
+        np.empty(size),
+        np.empty(flows.shape[1]),
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+        np.zeros((size, 2 * size)),
+    )
+    setting = np.empty(settings.shape[1])
+    state = np.empty(size)
+    right_side = np.empty(size)
+    older_stored = np.empty(size)
+    newer_stored = np.empty(size)
+    balance(circuit, history[OLDER], settings[0], older_stored, scratch.rates, scratch.flows)
+    balance(circuit, history[NEWER], settings[0], newer_stored, scratch.rates, scratch.flows)
+
     for row in range(len(states)):
         for i in range(size):
-            states[row, i] = history[1, i]
-        for i in range(len(flow)):
-            flows[row, i] = flow[i]
+            states[row, i] = history[NEWER, i]
+        for i in range(len(scratch.flows)):
+            flows[row, i] = scratch.flows[i]
         for substep in range(1, SUBSTEPS + 1):
             share = substep / SUBSTEPS
             for i in range(len(setting)):
                 setting[i] = (1 - share) * settings[row, i] + share * settings[row + 1, i]
             for i in range(size):
-                known[i] = (4 * latest[i] - before[i]) / 3
-                last = history[1, i]
-                now[i] = max(2 * last - history[0, i], last - abs(last) / 2)
-            if not _newton(circuit, now, setting, known, stored, flow, inverse, work[5:]):
+                right_side[i] = (4 * newer_stored[i] - older_stored[i]) / 3
+                # The first guess goes on in a straight line, but falls by half at most.
+                last = history[NEWER, i]
+                state[i] = max(2 * last - history[OLDER, i], last - abs(last) / 2)
+            if not _newton(circuit, state, setting, right_side, scratch):
                 return False
             for i in range(size):
-                before[i], latest[i] = latest[i], stored[i]
-                history[0, i], history[1, i] = history[1, i], now[i]
+                older_stored[i] = newer_stored[i]
+                newer_stored[i] = scratch.stored[i]
+                history[OLDER, i] = history[NEWER, i]
+                history[NEWER, i] = state[i]
     return True
 
 
 @kernel
 def _newton(
-    circuit: Tables,
-    state: Doubles,
-    setting: Doubles,
-    known: Doubles,
-    stored: Doubles,
-    flow: Doubles,
-    inverse: Doubles,
-    work: Doubles,
+    circuit: Tables, state: Doubles, setting: Doubles, right_side: Doubles, scratch: Scratch
 ) -> bool:
-    """Move `state` to where stored - WEIGHT * rates = known.
-
-    The last step's inverse Jacobian gets three tries before a new one is paid for.
-    """
-    size, rates, value, step, nudged = len(state), work[0], work[1], work[2], work[3]
-    previous = np.inf
-    for attempt in range(200):
-        balance(circuit, state, setting, stored, rates, flow)
+    """Moves `state` to where the two sides are equal. A new Jacobian is dear, so it comes last."""
+    stored, rates, flows, left_side, step, _, matrix = scratch
+    size = len(state)
+    pressures = size - PISTON_STATES
+    previous_length = np.inf
+    for iteration in range(MAX_ITERATIONS):
+        balance(circuit, state, setting, stored, rates, flows)
         for i in range(size):
-            value[i] = stored[i] - WEIGHT * rates[i]
-        fresh = attempt >= 3 or inverse[0, 0] == 0
-        if fresh:
-            for j in range(size):
-                kept, nudge = state[j], 1.0 if j < size - 2 else 1e-8
-                state[j] += nudge
-                balance(circuit, state, setting, nudged, rates, flow)
-                state[j] = kept
-                for i in range(size):
-                    inverse[i, j] = (nudged[i] - WEIGHT * rates[i] - value[i]) / nudge
-            _invert(inverse)
+            left_side[i] = stored[i] - WEIGHT * rates[i]
+        has_no_jacobian = matrix[0, 0] == 0
+        renew = has_no_jacobian or iteration >= TRIES_WITH_OLD_JACOBIAN
+        if renew:
+            _measure_jacobian(circuit, state, setting, scratch)
+            _invert(matrix)
+
         length = 0.0
         for i in range(size):
             step[i] = 0.0
             for j in range(size):
-                step[i] += inverse[i, size + j] * (known[j] - value[j])
-            length = max(length, abs(step[i]) * (1e-6 if i < size - 2 else 1.0))
+                step[i] += matrix[i, size + j] * (right_side[j] - left_side[j])
+            unit = MPA_PER_PA if i < pressures else 1.0
+            length = max(length, abs(step[i]) * unit)
         if length < TOLERANCE:
             return True
-        # On an orifice's square root, whole steps jump to and fro across zero.
-        share = 1.0 if length < previous / 2 else 0.5 if fresh else 0.0
-        previous = length
+
+        # On an orifice's square root, whole steps would jump to and fro across zero.
+        if length < previous_length / 2:
+            share = 1.0
+        elif renew:
+            share = 0.5
+        else:
+            share = 0.0
+        previous_length = length
         for i in range(size):
-            state[i] = max(state[i] + share * step[i], state[i] / 4 if i < size - 2 else -np.inf)
+            lowest = state[i] / 4 if i < pressures else -np.inf  # A pressure must stay positive.
+            state[i] = max(state[i] + share * step[i], lowest)
     return False
 
 
 @kernel
+def _measure_jacobian(circuit: Tables, state: Doubles, setting: Doubles, scratch: Scratch) -> None:
+    _, rates, flows, left_side, _, nudged_stored, matrix = scratch
+    size = len(state)
+    for j in range(size):
+        original = state[j]
+        nudge = PRESSURE_NUDGE if j < size - PISTON_STATES else PISTON_NUDGE
+        state[j] += nudge
+        balance(circuit, state, setting, nudged_stored, rates, flows)
+        state[j] = original
+        for i in range(size):
+            matrix[i, j] = (nudged_stored[i] - WEIGHT * rates[i] - left_side[i]) / nudge
+
+
+@kernel
 def _invert(matrix: Doubles) -> None:
-    """Gauss-Jordan: the right half becomes the inverse of the left. Its diagonal dominates."""
+    """Makes the right half the inverse of the left, by Gauss-Jordan elimination.
+
+    The diagonal dominates, so no rows need to be swapped.
+    """
     size = len(matrix)
     for i in range(size):
         for j in range(size):

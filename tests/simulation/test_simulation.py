@@ -11,7 +11,7 @@ from edge_monitor.recordings.recording import Recording
 from edge_monitor.simulation import PLANTS, Aircraft, Rig
 from edge_monitor.simulation.circuit import BAR, Branch, Circuit, Volume, area
 from edge_monitor.simulation.physics import ATMOSPHERE, ORIFICE, PUMP, Oil, balance
-from edge_monitor.simulation.scenario import parse_faults, run_cycles, survey
+from edge_monitor.simulation.scenario import parse_faults, run_cycles, training_runs
 
 CASES = [
     (Aircraft, []),
@@ -152,8 +152,8 @@ def test_a_seed_settles_a_run_and_runs_differ():
     assert np.abs(first - other).mean() > 2
 
 
-def test_a_survey_takes_each_class_in_turn():
-    labels = Recording.join(list(survey(Aircraft, 7, 1, 0))).labels
+def test_training_runs_take_each_class_in_turn():
+    labels = Recording.join(list(training_runs(Aircraft, 7, 1, 0))).labels
     assert labels.ravel().tolist() == [0, 1, 2, 3, 4, 5, 0]
 
 

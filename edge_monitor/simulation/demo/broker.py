@@ -39,13 +39,14 @@ def is_listening(port: int) -> bool:
 
 @contextlib.contextmanager
 def local_broker(folder: Path) -> Iterator[Broker]:
-    port, log = free_port(), folder / "broker.log"
+    port = free_port()
+    log = folder / "broker.log"
     if mosquitto := find_program("mosquitto"):
         config = folder / "mosquitto.conf"
         config.write_text(f"listener {port} {HOST}\nallow_anonymous true\nset_tcp_nodelay true\n")
         command = [mosquitto, "-c", str(config)]
     else:
-        importlib.import_module("amqtt")  # if the extra is missing, say so here
+        importlib.import_module("amqtt")  # A missing extra must be reported by this process.
         command = [sys.executable, "-m", __name__, str(port)]
     with child(command, log) as process:
         while not is_listening(port):

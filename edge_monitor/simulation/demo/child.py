@@ -5,6 +5,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+SECONDS_TO_STOP = 5  # A process that takes longer is killed.
+
 
 @contextlib.contextmanager
 def child(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
@@ -15,7 +17,7 @@ def child(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
     finally:
         process.terminate()
         try:
-            process.wait(5)
+            process.wait(SECONDS_TO_STOP)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()

@@ -6,60 +6,69 @@ from typing import NamedTuple
 
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.simulation import PLANTS
-from edge_monitor.simulation.scenario import parse_faults, run_cycles
+from edge_monitor.simulation.plant import Plant
+from edge_monitor.simulation.scenario import Fault, parse_faults, run_cycles
 
-SEED = 5000  # the shipped models were trained on seed 1
+FIRST_SEED = 5000  # The shipped models were trained on seed 1, and so have not seen this data.
 
 
 class Story(NamedTuple):
     machine: str
-    speed: float
-    faults: list[str]
-    cycles: int  # in a round
+    speed: float  # It runs this many times faster than real time.
+    faults: list[str]  # They are written as for `simulate --fault`.
+    cycles_per_round: int
 
-    def tell(self) -> Iterator[tuple[list[str], Recording]]:
+    def play(self) -> Iterator[tuple[list[str], Recording]]:
         """Each cycle, with the words for what happens at its start."""
         plant = PLANTS[self.machine]
         faults = parse_faults(self.faults, plant)
-        for seed in itertools.count(SEED):  # a new load, oil and sensors for each round
-            cycles = run_cycles(plant(seed), faults)
-            for number, cycle in zip(range(self.cycles), cycles, strict=False):
-                news = ["running, healthy"] if (seed, number) == (SEED, 0) else []
-                for fault in faults:
-                    degradation = plant.degradations[fault.name]
-                    what = " ".join(
-                        dict.fromkeys([fault.name, degradation.state(fault.last_size) or ""])
-                    )
-                    if fault.onset == number:
-                        news.append(f"injected {what} ({fault.last_size:g} {degradation.unit})")
-                    if fault.repair == number and all(other.onset != number for other in faults):
-                        news.append(f"repaired {fault.name}")
-                yield news, cycle
+        for seed in itertools.count(FIRST_SEED):  # Each round has a new load, oil and sensors.
+            cycles = itertools.islice(run_cycles(plant(seed), faults), self.cycles_per_round)
+            for number, cycle in enumerate(cycles):
+                lines = _changes(plant, faults, number)
+                if seed == FIRST_SEED and number == 0:
+                    lines.insert(0, "running, healthy")
+                yield lines, cycle
+
+
+def _changes(plant: type[Plant], faults: list[Fault], cycle: int) -> list[str]:
+    """A fault that gives way to another at once is not called repaired."""
+    lines = []
+    another_sets_in = any(fault.onset == cycle for fault in faults)
+    for fault in faults:
+        degradation = plant.degradations[fault.name]
+        if fault.onset == cycle:
+            state = degradation.state(fault.last_size)
+            what = fault.name if state in (None, fault.name) else f"{fault.name} {state}"
+            lines.append(f"injected {what} ({fault.last_size:g} {degradation.unit})")
+        if fault.repair == cycle and not another_sets_in:
+            lines.append(f"repaired {fault.name}")
+    return lines
 
 
 STORIES = {
     "aircraft": Story(
         "sim-aircraft",
-        12,
-        [
+        speed=12,
+        faults=[
             "actuator_leak=1.35@2:5",
             "filter_clogged=3.45@8:11",
             "pump_internal_leak=1.25@14:17",
             "clamp_fracture=1.65@20:23",
             "pump_outlet_leak=1.15@26:29",
         ],
-        32,
+        cycles_per_round=32,
     ),
     "rig": Story(
         "sim-rig",
-        36,
-        [
+        speed=36,
+        faults=[
             "valve=small_lag@2:5",
             "valve=near_failure@5:8",
             "accumulator=severely_reduced@11:14",
             "pump=weak_leakage@17:20",
             "cooler=near_failure@23:26",
         ],
-        29,
+        cycles_per_round=29,
     ),
 }

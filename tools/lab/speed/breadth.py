@@ -22,7 +22,7 @@ from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.recordings.uci import write_recording
 from edge_monitor.simulation.rig import Rig
-from edge_monitor.simulation.scenario import run_cycles, survey
+from edge_monitor.simulation.scenario import run_cycles, training_runs
 from edge_monitor.store.recorder import Recorded, Recorder
 from lab import gateways
 from lab.parts import Daemon
@@ -66,7 +66,7 @@ def starts() -> Iterator[str]:
 
 def commands() -> Iterator[str]:
     """On 20 and 200 full-rate cycles of the simulated rig."""
-    machine, every = Rig.machine(), Recording.join([*survey(Rig, 20, 1, 5000)])
+    machine, every = Rig.machine(), Recording.join([*training_runs(Rig, 20, 1, 5000)])
     for count in (20, 200):
         recording = every.take(np.arange(count) % 20)
         with tempfile.TemporaryDirectory() as name:
@@ -113,7 +113,7 @@ def full_size() -> Iterator[str]:
     """The UCI layout at its true size: 2205 full-rate cycles, of which 21 differ."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name, "uci")
-        write_recording([*survey(Rig, 21, 1, 5000)], folder, Rig.machine())
+        write_recording([*training_runs(Rig, 21, 1, 5000)], folder, Rig.machine())
         for file in folder.glob("*.txt"):
             file.write_bytes(file.read_bytes() * 105)
         size = sum(file.stat().st_size for file in folder.iterdir()) / 1e6

@@ -12,7 +12,7 @@ import torch
 from edge_monitor.inference.torchscript import Network
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.simulation.aircraft import Aircraft
-from edge_monitor.simulation.scenario import SEVERITIES, survey
+from edge_monitor.simulation.scenario import APERTURE_STEPS, training_runs
 from edge_monitor.training.examples import Examples, cut_examples
 from edge_monitor.training.plan import Plan
 from edge_monitor.training.train import train
@@ -23,15 +23,17 @@ CPU = torch.device("cpu")
 
 
 def paper(seed: int) -> tuple[Examples, Examples]:
-    windows = cut_examples(Recording.join([*survey(Aircraft, 66, 1, seed)]), MACHINE, stride=0.01)
+    windows = cut_examples(
+        Recording.join([*training_runs(Aircraft, 66, 1, seed)]), MACHINE, stride=0.01
+    )
     test, fit = np.split(np.random.default_rng(seed).permutation(len(windows)), [len(windows) // 5])
     return windows.take(fit), windows.take(test)
 
 
 def held_out(seed: int) -> tuple[Examples, Examples]:
-    between = (SEVERITIES[1:] + SEVERITIES[:-1]) / 2
-    fit = Recording.join([*survey(Aircraft, 330, 2, seed)])
-    test = Recording.join([*survey(Aircraft, 240, 2, seed + 10_000, between)])
+    between = (APERTURE_STEPS[1:] + APERTURE_STEPS[:-1]) / 2
+    fit = Recording.join([*training_runs(Aircraft, 330, 2, seed)])
+    test = Recording.join([*training_runs(Aircraft, 240, 2, seed + 10_000, between)])
     return cut_examples(fit, MACHINE), cut_examples(test, MACHINE, stride=0.5)
 
 
