@@ -79,10 +79,9 @@ class BeyondTraining:
         while True:
             contrast = profile.contrast(left_out, worst.number, worst.healthy)
             position, error = _position(contrast, change, line)
-            further = position > max(LEAST_POSITION, 1 + SURE * error)
-            if not further and window.novelty <= 1 and broken == window.broken:
-                return None  # the usual case, which must be quick
-            as_if_known = window.described - max(position - 1, 0) * line
+            if position <= max(LEAST_POSITION, 1 + SURE * error):
+                return None
+            as_if_known = window.described - (position - 1) * line
             others = [sensor for sensor in sensors if sensor not in left_out]
             choices = [left_out, *(left_out | {sensor} for sensor in others)]
             distances = profile.distances(as_if_known[None], choices)[:, 0]
@@ -92,8 +91,6 @@ class BeyondTraining:
             left_out |= {others[distances[1:].argmin()]}
             if len(left_out) > MAX_DISTORTED * len(sensors):
                 return None
-        if not further:
-            return None
         # The finding must not rest on one sensor that the others contradict.
         for contrast in profile.contrasts(left_out, worst.number, worst.healthy)[1:]:
             without, error = _position(contrast, change, line)

@@ -9,20 +9,22 @@ moves each a little further than the one before.
 import itertools
 import math
 import statistics
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.base.kernel import kernel
-from edge_monitor.inference.profile import Profile
+from edge_monitor.inference.profile import LeftOut, Profile
 
 # These are shares of a cycle.
 HALF_EDGE = 2 / 60  # the stretch on either side of an edge that is compared
 SHIFTS = np.arange(-100, 101) / 1200  # at which an edge is looked for
 LEAST_STEP_CHANGE = 0.25 / 60
 LEAST_PACE_CHANGE = 0.1 / 60
+STEADY_ALLOWANCE = 0.5 / 60  # An edge that faults can move further says nothing of the pace.
 
 PARTS = 60  # of a cycle, in which edges are looked for
 EDGE_PARTS = 3  # on either side of an edge, which belong to it
@@ -30,6 +32,7 @@ LEAST_HEIGHT = 8  # of an edge, in units of the sensor's noise
 LEAST_SHARPNESS = 4  # of an edge, against the sensor's median change within a part
 LEAST_SHARE = 0.04  # of an edge's height, in the sensor's whole swing
 GOOD_MATCH = 0.8  # correlation
+LEAST_SIZE = 0.25  # of an edge in the window, against the typical one
 FAR_PENALTY = 0.1  # per cycle of shift, so that the nearer of two like edges is taken
 EDGES_FOR_PACE = 4  # with fewer, one that a fault has moved is not outvoted
 FAULT_ALLOWANCE = 3  # times as far as the faults of training moved an edge
@@ -50,26 +53,38 @@ class Timing:
     def __init__(self, profile: Profile) -> None:
         self._features = profile.features
         self._edges = _find_edges(self._features.typicals, self._features.noises)
-        delays = np.array([self._delays(shapes, ()) for shapes in profile.state_shapes()])
-        self._allowances = FAULT_ALLOWANCE * np.ptp(np.nan_to_num(delays), axis=0)
+        self._state_shapes = profile.state_shapes()
+        self._allowances = lru_cache(32)(self._measure_allowances)
 
-    def lengthening(self, values: Floats, left_out: Container[int]) -> float:
+    def lengthening(self, values: Floats, left_out: LeftOut) -> float:
         """By what share of a cycle this one is longer, or 0 if no change can be told."""
         delays = self._delays(self._features.shapes(values), left_out)
+        allowances = self._allowances(left_out)
         found = [
             FoundEdge(edge.at, delay, allowance)
-            for edge, delay, allowance in zip(self._edges, delays, self._allowances, strict=True)
+            for edge, delay, allowance in zip(self._edges, delays, allowances, strict=True)
             if not math.isnan(delay)
         ]
         return _step_change(found) or _pace_change(found)
 
-    def _delays(self, shapes: Sequence[Floats], left_out: Container[int]) -> list[float]:
+    def _measure_allowances(self, left_out: LeftOut) -> list[float]:
+        delays = np.array([self._delays(shapes, left_out) for shapes in self._state_shapes])
+        allowances: list[float] = (FAULT_ALLOWANCE * np.ptp(np.nan_to_num(delays), axis=0)).tolist()
+        return allowances
+
+    def _delays(self, shapes: Sequence[Floats], left_out: LeftOut) -> list[float]:
         """How late each edge is, or NaN where it is not found."""
         typicals = self._features.typicals
         delays = []
         for edge in self._edges:
             sensors = [sensor for sensor in edge.sensors if sensor not in left_out]
-            matches = [_match(shapes[i], typicals[i], edge.at, SHIFTS) for i in sensors]
+            # A slow sensor can hardly tell a later edge from a softer one, so the fastest count.
+            finest = max((len(typicals[sensor]) for sensor in sensors), default=0)
+            matches = [
+                _match(shapes[sensor], typicals[sensor], edge.at, SHIFTS)
+                for sensor in sensors
+                if len(typicals[sensor]) == finest
+            ]
             delays.append(_best_shift(np.mean(matches, 0)) if matches else math.nan)
         return delays
 
@@ -91,6 +106,7 @@ def _step_change(edges: list[FoundEdge]) -> float:
 
 def _pace_change(edges: list[FoundEdge]) -> float:
     """The slope of the delays, as a median of medians so that moved edges are outvoted."""
+    edges = [edge for edge in edges if edge.allowance < STEADY_ALLOWANCE]
     if len(edges) < EDGES_FOR_PACE:
         return 0.0
     slope = statistics.median(
@@ -117,11 +133,11 @@ def _find_edges(typicals: Sequence[Floats], noises: Floats) -> list[Edge]:
     while heights.any():
         at = int(heights.sum(0).argmax())
         showing = np.flatnonzero(heights[:, at]).tolist()
-        # A slower sensor cannot tell a later edge from a softer one, so only the fastest count.
-        finest = max(len(typicals[sensor]) for sensor in showing)
-        edges.append(Edge((at + 0.5) / PARTS, [i for i in showing if len(typicals[i]) == finest]))
+        edges.append(Edge((at + 0.5) / PARTS, showing))
         heights[:, max(0, at - EDGE_PARTS) : at + EDGE_PARTS + 1] = 0
-    return sorted(edges)
+    # A cycle that ends early leaves room for the first edge of the next.
+    following = [edge._replace(at=edge.at + 1) for edge in edges if edge.at < HALF_EDGE]
+    return sorted(edges + following)
 
 
 def _best_shift(match: Doubles) -> float:
@@ -145,7 +161,7 @@ def _match(stream: Floats, typical: Floats, edge: float, shifts: Doubles) -> Dou
         first = max(0, round((centre - HALF_EDGE) * points))
         stop = min(points, round((centre + HALF_EDGE) * points) + 1)
         count = stop - first
-        if count < 3:
+        if count < max(3, HALF_EDGE * points):
             continue
         sum_x = sum_y = sum_xx = sum_yy = sum_xy = 0.0
         for at in range(first, stop):
@@ -159,7 +175,9 @@ def _match(stream: Floats, typical: Floats, edge: float, shifts: Doubles) -> Dou
             sum_xx += x * x
             sum_yy += y * y
             sum_xy += x * y
-        spread = (sum_xx - sum_x * sum_x / count) * (sum_yy - sum_y * sum_y / count)
-        if spread > 1e-18:
-            result[number] = (sum_xy - sum_x * sum_y / count) / math.sqrt(spread)
+        expected = sum_xx - sum_x * sum_x / count
+        seen = sum_yy - sum_y * sum_y / count
+        # Correlation takes no notice of size, and would find an edge in mere noise.
+        if expected > 1e-9 and seen > LEAST_SIZE**2 * expected:
+            result[number] = (sum_xy - sum_x * sum_y / count) / math.sqrt(expected * seen)
     return result

@@ -47,7 +47,7 @@ class Triage:
         """Runs the slow first calls, and returns the made-up window as if it were a sound one."""
         (screened,) = self._screen.screen([window.streams])
         if self._timing:
-            self._timing.lengthening(screened.values, ())
+            self._timing.lengthening(screened.values, frozenset())
         screened.problems = {}
         screened.novelty = 0.0
         return screened
