@@ -18,7 +18,9 @@ from edge_monitor.protocol.messages import (
     Severity,
 )
 
-MAX_SPELLS = 200  # of each component
+MAX_RUNS = 200  # This many runs of verdicts are kept for each component.
+SHORTEST_GAP = 2  # A pause of this many window lengths parts two runs of verdicts.
+SENSORS_NAMED = 2  # The summary of an asset's data names this many, and counts the others.
 
 
 class VerdictRun(NamedTuple):
@@ -36,12 +38,13 @@ class ComponentStatus(NamedTuple):
     name: str
     state: str
     alert: Alert | None
-    suspect: bool = False  # the verdict is a fault, which is not yet confirmed
+    suspect: bool = False  # The verdict is a fault, which has not raised an alert yet.
     shelved: bool = False
 
     @property
     def words(self) -> str:
-        return self.state.replace("_", " ") + "?" * self.suspect
+        state = self.state.replace("_", " ")
+        return f"{state}?" if self.suspect else state
 
     @property
     def severity(self) -> Severity:
@@ -49,149 +52,209 @@ class ComponentStatus(NamedTuple):
 
     @property
     def urgency(self) -> int:
+        """It is 0 if all is well. Of two alerts of one severity, a new one is the more urgent."""
         if not self.alert:
-            return int(self.suspect)
-        return (
-            1
-            if self.shelved
-            else 2 * SEVERITIES.index(self.severity) + (not self.alert.acknowledged)
-        )
+            return 1 if self.suspect else 0
+        if self.shelved:
+            return 1
+        urgency = 2 * SEVERITIES.index(self.severity)
+        return urgency if self.alert.acknowledged else urgency + 1
 
 
 @dataclass
 class AssetState:
     name: str
-    version: int = 0
+    version: int = 0  # This is the fleet's version when the asset last changed.
     diagnosis: Diagnosis | None = None
-    judged_at: float | None = None  # when the last verdict came, on the viewer's steady clock
+    judged_at: float | None = None  # The last verdict came then, on the viewer's steady clock.
     health: Health | None = None
     alerts: dict[str, Alert] = field(default_factory=dict)
-    spells: dict[str, deque[VerdictRun]] = field(default_factory=dict)
+    verdict_runs: dict[str, deque[VerdictRun]] = field(default_factory=dict)
     daemon: str = ""
-    standings: list[ComponentStatus] = field(default_factory=list)  # worst first
-    order: tuple[int, ...] = (0,)
+    # `summarize` works these two out from the others.
+    components: list[ComponentStatus] = field(default_factory=list)  # The worst is first.
+    sort_key: tuple[int, ...] = (0,)
 
     @property
     def worst(self) -> ComponentStatus | None:
-        return next((s for s in self.standings if s.alert and not s.shelved), None)
+        """The component with the worst alert that is not shelved."""
+        return next((each for each in self.components if each.alert and not each.shelved), None)
 
     @property
     def judged(self) -> bool:
-        return any(standing.state != UNKNOWN for standing in self.standings)
+        return any(each.state != UNKNOWN for each in self.components)
 
     @property
     def all_well(self) -> bool:
-        doubts = (
-            s.urgency or s.state == UNKNOWN for s in self.standings if s.name != DATA or s.alert
-        )
-        return self.judged and not any(doubts)
+        has_trouble = any(each.urgency for each in self.components)
+        has_unknown = any(each.state == UNKNOWN and each.name != DATA for each in self.components)
+        return self.judged and not has_trouble and not has_unknown
+
+    @property
+    def is_only_recorded(self) -> bool:
+        return bool(self.health and self.health.reason == "recording")
+
+    @property
+    def has_data_trouble(self) -> bool:
+        return bool(self.health and self.health.status != "good")
 
     @property
     def data(self) -> str:
         """The health of the data, in a few words."""
-        if not (health := self.health):
+        health = self.health
+        if not health:
             return "none yet"
-        bad = [f"{name} {s.reason}" for name, s in health.sensors.items() if s.status != "good"]
-        if health.status == "failure" or not bad:
+        faults = [
+            f"{name} {sensor.reason}"
+            for name, sensor in health.sensors.items()
+            if sensor.status != "good"
+        ]
+        if health.status == "failure" or not faults:
             return health.reason.replace("_", " ") or "good"
-        return ", ".join(bad[:2]).replace("_", " ") + f" and {len(bad) - 2} more" * (len(bad) > 2)
+        named = ", ".join(faults[:SENSORS_NAMED]).replace("_", " ")
+        others = len(faults) - SENSORS_NAMED
+        return f"{named} and {others} more" if others > 0 else named
 
     def note(self, diagnosis: Diagnosis, now: float) -> None:
-        earlier, self.diagnosis = self.diagnosis, diagnosis
-        if earlier and diagnosis.start < earlier.start:
-            self.spells.clear()  # its clock has been set back
+        earlier = self.diagnosis
+        self.diagnosis = diagnosis
         if diagnosis.components:
             self.judged_at = now
-        start = diagnosis.start
-        if (
-            goes_on := earlier
-            and earlier.components
-            and self.spells
-            and _gap(earlier, diagnosis) < 2
-        ):
-            start = earlier.end  # sliding windows overlap, and cycles have short pauses between
-        for name, verdict in diagnosis.components.items():
-            spells = self.spells.setdefault(name, deque(maxlen=MAX_SPELLS))
-            spell = VerdictRun(verdict.state, verdict.severity, start, diagnosis.end)
-            if goes_on and spells and spells[-1].state == spell.state:
-                spell = spell._replace(start=spells.pop().start)
-            spells.append(spell)
+        if earlier and diagnosis.start < earlier.start:  # The asset's clock has been set back.
+            self.verdict_runs.clear()
+            earlier = None
 
-    def take_stock(self) -> None:
+        start = diagnosis.start
+        goes_on = False
+        if earlier and earlier.components and _gap(earlier, diagnosis) < SHORTEST_GAP:
+            goes_on = True
+            start = earlier.end  # Sliding windows overlap, and cycles have short pauses between.
+        for name, verdict in diagnosis.components.items():
+            runs = self.verdict_runs.setdefault(name, deque(maxlen=MAX_RUNS))
+            if goes_on and runs and runs[-1].state == verdict.state:
+                runs[-1] = runs[-1]._replace(end=diagnosis.end)
+            else:
+                runs.append(VerdictRun(verdict.state, verdict.severity, start, diagnosis.end))
+
+    def forget_verdicts(self) -> None:
+        self.diagnosis = None
+        self.judged_at = None
+        self.verdict_runs = {}
+        self.summarize()
+
+    def summarize(self) -> None:
+        names = self.verdict_runs | self.alerts
+        statuses = filter(None, map(self._status_of, names))
+        self.components = sorted(statuses, key=lambda each: -each.urgency)
+        # The final zero puts an asset with a further trouble before one without.
+        self.sort_key = (*(-each.urgency for each in self.components if each.urgency), 0)
+
+    def _status_of(self, name: str) -> ComponentStatus | None:
         verdicts = self.diagnosis.components if self.diagnosis else {}
-        standings = []
-        for name in {**self.spells, **self.alerts}:
-            alert, verdict = self.alerts.get(name), verdicts.get(name)
-            shelved = bool(alert and alert.shelved)
-            if alert and alert.active:
-                standings.append(ComponentStatus(name, alert.state, alert, shelved=shelved))
-            elif verdict:
-                suspect = verdict.severity not in (None, "ok")
-                standings.append(ComponentStatus(name, verdict.state, None, suspect, shelved))
-            elif shelved or (name != DATA and not verdicts):
-                standings.append(ComponentStatus(name, UNKNOWN, None, shelved=shelved))
-        self.standings = sorted(standings, key=lambda standing: -standing.urgency)
-        self.order = (*(-each.urgency for each in self.standings if each.urgency), 0)
+        alert = self.alerts.get(name)
+        shelved = bool(alert and alert.shelved)
+        if alert and alert.active:
+            return ComponentStatus(name, alert.state, alert, shelved=shelved)
+        if verdict := verdicts.get(name):
+            suspect = verdict.severity not in (None, "ok")
+            return ComponentStatus(name, verdict.state, None, suspect, shelved)
+        if shelved or (name != DATA and not verdicts):
+            return ComponentStatus(name, UNKNOWN, None, shelved=shelved)
+        return None
 
 
 class FleetState:
+    """Its versions rise with each change, so that a view draws only what is newer than it has."""
+
     def __init__(self) -> None:
         self.assets: dict[str, AssetState] = {}
         self.daemons: dict[str, DaemonStatus] = {}
-        self.version = self.alerts_version = 0  # of the last change
+        self.version = 0
+        self.alerts_version = 0  # This is `version` when any alert or model last changed.
 
     def worst_first(self) -> list[AssetState]:
-        return sorted(self.assets.values(), key=lambda asset: (asset.order, asset.name))
+        return sorted(self.assets.values(), key=lambda asset: (asset.sort_key, asset.name))
 
     def hear(self, topic: str, payload: bytes, now: float) -> None:
         """Whatever is not one of the daemon's messages is passed over."""
         with contextlib.suppress(ValueError, TypeError, RecursionError):
             match topic.split("/")[1:]:
                 case ["_daemon", _]:
-                    status = msgspec.json.decode(payload, type=DaemonStatus)
-                    if status.status == "offline" and (before := self.daemons.get(status.name)):
-                        # A last will may be cut short, or older than a reload.
-                        status = msgspec.structs.replace(status, models=before.models)
-                    self.note_daemon(status)
-                    return
+                    self._hear_daemon(msgspec.json.decode(payload, type=DaemonStatus))
                 case [name, "diagnosis"]:
-                    diagnosis = msgspec.json.decode(payload, type=Diagnosis)
-                    self.touch(name).note(diagnosis, now)
-                case [name, "health"]:
-                    self.touch(name).health = msgspec.json.decode(payload, type=Health)
-                case [name, "alerts", component] if not payload:  # deleted from the broker
-                    self.touch(name).alerts.pop(component, None)
-                case [name, "alerts", component]:
-                    self.touch(name).alerts[component] = msgspec.json.decode(payload, type=Alert)
-                    self.alerts_version = self.version
-                case _:
-                    return
-            self.assets[name].take_stock()
+                    self._hear_diagnosis(name, msgspec.json.decode(payload, type=Diagnosis), now)
+                case [name, "health"] if payload:
+                    health = msgspec.json.decode(payload, type=Health)
+                    self.touch(name).health = health
+                case [name, "alerts", component] if payload:
+                    self._hear_alert(name, component, msgspec.json.decode(payload, type=Alert))
+                # An empty payload deletes what the broker retains.
+                case [name, "health"] if name in self.assets:
+                    self.touch(name).health = None
+                    self._forget_if_gone(name)
+                case [name, "alerts", component] if name in self.assets:
+                    self._hear_alert(name, component, None)
+                    self._forget_if_gone(name)
 
     def note_daemon(self, status: DaemonStatus) -> None:
-        before, self.daemons[status.name] = self.daemons.get(status.name), status
+        before = self.daemons.get(status.name)
+        self.daemons[status.name] = status
         self.version += 1
-        if before and before.models == status.models and status.status == before.status:
+        if before and before.models == status.models and before.status == status.status:
             return
-        for name in before.models.keys() - status.models.keys() if before else ():
-            if name in self.assets and self.assets[name].daemon == status.name:
+        removed = before.models.keys() - status.models.keys() if before else set()
+        for name in removed & self.assets.keys():
+            if self.assets[name].daemon == status.name:
                 del self.assets[name]
-        for name in status.models:
+        for name, model in status.models.items():
             asset = self.touch(name)
-            if asset.diagnosis and asset.diagnosis.model != status.models[name]:
-                asset.diagnosis, asset.judged_at, asset.spells = None, None, {}
-                asset.take_stock()
-            if status.status == "online" or not asset.daemon:  # it may have moved to another
+            if asset.diagnosis and asset.diagnosis.model != model:
+                asset.forget_verdicts()
+            # The asset may have moved to another daemon, which then keeps it.
+            if status.status == "online" or not asset.daemon:
                 asset.daemon = status.name
         self.alerts_version = self.version
 
     def touch(self, name: str) -> AssetState:
-        asset = self.assets.get(name) or self.assets.setdefault(name, AssetState(name))
-        asset.version = self.version = self.version + 1
-        return asset
+        """Give the asset, which is added if it is new, and count it as changed."""
+        if name not in self.assets:
+            self.assets[name] = AssetState(name)
+        self.version += 1
+        self.assets[name].version = self.version
+        return self.assets[name]
+
+    def _hear_daemon(self, status: DaemonStatus) -> None:
+        before = self.daemons.get(status.name)
+        if before and status.status == "offline":
+            # A last will may be cut short, or older than a reload.
+            status = msgspec.structs.replace(status, models=before.models)
+        self.note_daemon(status)
+
+    def _hear_diagnosis(self, name: str, diagnosis: Diagnosis, now: float) -> None:
+        if diagnosis.backlog:  # It is history, and says nothing of the machine now.
+            return
+        asset = self.touch(name)
+        asset.note(diagnosis, now)
+        asset.summarize()
+
+    def _hear_alert(self, name: str, component: str, alert: Alert | None) -> None:
+        asset = self.touch(name)
+        if alert:
+            asset.alerts[component] = alert
+        else:
+            asset.alerts.pop(component, None)
+        asset.summarize()
+        self.alerts_version = self.version
+
+    def _forget_if_gone(self, name: str) -> None:
+        asset = self.assets[name]
+        if not (asset.daemon or asset.alerts or asset.health):
+            del self.assets[name]
 
 
 def _gap(earlier: Diagnosis, later: Diagnosis) -> float:
-    """In lengths of a window."""
-    ended, start, end = map(datetime.fromisoformat, (earlier.end, later.start, later.end))
-    return (start - ended) / max(end - start, timedelta(milliseconds=1))
+    """The pause between two windows, in lengths of a window."""
+    ended = datetime.fromisoformat(earlier.end)
+    start = datetime.fromisoformat(later.start)
+    length = datetime.fromisoformat(later.end) - start
+    return (start - ended) / max(length, timedelta(milliseconds=1))

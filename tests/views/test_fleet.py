@@ -12,14 +12,14 @@ WELL, UNKNOWN, WORN = (
 
 
 def seen(*minutes_and_verdicts, events=()):
-    picture = FleetState()
+    fleet = FleetState()
     for minute, verdict in minutes_and_verdicts:
         times = format_time(60 * minute), format_time(60 * minute + 60)
         diagnosis = Diagnosis("", "rig1", "m", *times, "ok", [], {"valve": verdict})
-        picture.hear("edge-monitor/rig1/diagnosis", diagnosis.encode(), 1)
+        fleet.hear("edge-monitor/rig1/diagnosis", diagnosis.encode(), 1)
     for event in events:
-        picture.hear("edge-monitor/rig1/alerts/valve", event.encode(), 1)
-    return picture
+        fleet.hear("edge-monitor/rig1/alerts/valve", event.encode(), 1)
+    return fleet
 
 
 @pytest.mark.parametrize(
@@ -37,8 +37,8 @@ def test_all_is_well_only_when_that_is_known(verdict, timeline, all_well):
 
 
 def test_a_long_pause_is_a_gap_between_verdicts():
-    spells = seen((0, WELL), (1.5, WELL), (60, WELL), (61, WORN)).assets["rig1"].spells["valve"]
-    assert [(s.state, s.start[11:19], s.end[11:19]) for s in spells] == [
+    runs = seen((0, WELL), (1.5, WELL), (60, WELL), (61, WORN)).assets["rig1"].verdict_runs["valve"]
+    assert [(s.state, s.start[11:19], s.end[11:19]) for s in runs] == [
         ("optimal", "00:00:00", "00:02:30"),
         ("optimal", "01:00:00", "01:01:00"),
         ("worn", "01:01:00", "01:02:00"),
@@ -46,6 +46,6 @@ def test_a_long_pause_is_a_gap_between_verdicts():
 
 
 def test_another_model_starts_with_no_verdicts():
-    picture = seen((0, WELL))
-    picture.note_daemon(DaemonStatus("d", "online", "", "cpu", {"rig1": "other"}))
-    assert picture.assets["rig1"].standings == []
+    fleet = seen((0, WELL))
+    fleet.note_daemon(DaemonStatus("d", "online", "", "cpu", {"rig1": "other"}))
+    assert fleet.assets["rig1"].components == []

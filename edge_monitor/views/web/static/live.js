@@ -1,10 +1,15 @@
 // Keeps the page up to date, and sends its commands. All markup comes from the daemon's templates.
 
+const REFRESH_MS = 1000;
+const PATIENCE_MS = 4000;
+const ASSET_ROW = "asset "; // The name of a part that is an asset's row begins with this.
+
 const main = document.querySelector("main");
 const lost = document.querySelector("#lost");
 const find = document.querySelector("#find");
 const dialog = document.querySelector("dialog");
 const form = dialog.querySelector("form");
+// These have the element of each part of the page, and the markup that it was last given.
 const parts = new Map([...main.children].map((part) => [part.dataset.part, part]));
 const drawn = new Map();
 const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
@@ -33,7 +38,9 @@ function showTimes() {
 function filter() {
   const wanted = find?.value.trim().toLowerCase() ?? "";
   for (const [name, part] of parts) {
-    if (name.startsWith("asset ")) part.hidden = !name.slice(6).toLowerCase().includes(wanted);
+    if (!name.startsWith(ASSET_ROW)) continue;
+    const asset = name.slice(ASSET_ROW.length);
+    part.hidden = !asset.toLowerCase().includes(wanted);
   }
 }
 
@@ -47,8 +54,12 @@ function apply(update) {
   if (!update.order) return;
   const order = new Set(update.order);
   for (const [name, part] of parts) {
-    if (!order.has(name)) part.remove(), parts.delete(name), drawn.delete(name);
+    if (order.has(name)) continue;
+    part.remove();
+    parts.delete(name);
+    drawn.delete(name);
   }
+  // Only the parts that are out of place are moved.
   let next = main.firstElementChild;
   for (const name of order) {
     if (parts.get(name) === next) next = next.nextElementSibling;
@@ -59,7 +70,7 @@ function apply(update) {
 
 async function refresh() {
   try {
-    const response = await fetch(`?since=${version}`, { signal: AbortSignal.timeout(4000) });
+    const response = await fetch(`?since=${version}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
     if ([401, 404].includes(response.status)) location.assign("/");
     const update = await response.json();
     apply(update);
@@ -74,30 +85,36 @@ async function refresh() {
   showTimes();
 }
 
-main.addEventListener("click", (event) => {
-  const button = event.target.closest("[data-action]");
-  if (!button) return;
+function openDialog(button) {
   const { action, asset, component, seq } = button.dataset;
   const shelving = action === "shelve";
+  const needsReason = shelving || action === "close";
   form.querySelector("h2").textContent = `${button.textContent} ${asset} ${component}`;
   form.querySelector(".primary").textContent = button.textContent;
   form.querySelector("#duration").hidden = !shelving;
-  form.querySelector("#why").textContent = shelving ? "Reason" : "Note (optional)";
+  form.querySelector("#why").textContent = needsReason ? "Reason" : "Note (optional)";
   form.querySelector(".error").textContent = "";
-  Object.assign(form.reason, { value: "", required: shelving });
+  form.reason.value = "";
+  form.reason.required = needsReason;
   form.by.value = localStorage.name ?? "";
   form.onsubmit = async (submitting) => {
     submitting.preventDefault();
     localStorage.name = form.by.value;
-    const request = crypto.getRandomValues(new Uint32Array(3)).join("-");
-    const command = { request, action, component, by: form.by.value, reason: form.reason.value };
-    Object.assign(command, shelving ? { seconds: +form.seconds.value } : { seq: +seq });
+    const command = {
+      request: crypto.getRandomValues(new Uint32Array(3)).join("-"),
+      action,
+      component,
+      by: form.by.value,
+      reason: form.reason.value,
+      seq: Number(seq), // The daemon declines the command if the alert has changed since this.
+    };
+    if (shelving) command.seconds = Number(form.seconds.value);
     form.querySelector(".error").textContent = await send(asset, command);
   };
   dialog.showModal();
-});
+}
 
-// Returns what went wrong, if anything.
+// The result says what went wrong, and is empty if nothing did.
 async function send(asset, command) {
   try {
     const response = await fetch(`/assets/${encodeURIComponent(asset)}/command`, {
@@ -114,10 +131,14 @@ async function send(asset, command) {
   }
 }
 
+main.addEventListener("click", (event) => {
+  const button = event.target.closest("[data-action]");
+  if (button) openDialog(button);
+});
 form.querySelector("#cancel").onclick = () => dialog.close();
 find?.addEventListener("input", filter);
 showTimes();
 for (;;) {
-  await new Promise((resolve) => setTimeout(resolve, 1000));
+  await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
   if (!document.hidden) await refresh();
 }
