@@ -7,17 +7,23 @@ component its verdicts, hands the data alert what `Coverage` observes, and route
 import math
 from collections.abc import Iterable, Mapping
 
-from edge_monitor.alerts.coverage import GOOD, SHORTEST_TROUBLE, Coverage, LiveWindow
+from edge_monitor.alerts.coverage import (
+    GOOD,
+    OFTEN_UNJUDGED,
+    SHORTEST_TROUBLE,
+    Coverage,
+    LiveWindow,
+)
 from edge_monitor.alerts.lifecycle import AlertLifecycle, Declined, Now
-from edge_monitor.alerts.rules import AlertRule, Observation
+from edge_monitor.alerts.observation import Observation
+from edge_monitor.alerts.rules import AlertRule
+from edge_monitor.alerts.unknowns import UnknownCounts
 from edge_monitor.base.errors import suggest
 from edge_monitor.config.machine import DATA, UNKNOWN, Machine, Windowing
 from edge_monitor.config.settings import Asset
 from edge_monitor.protocol.messages import Alert, Command, Diagnosis, Verdict
 
-# A component is unknown for long once its unknown verdicts lead the others by this many cycles,
-# or window lengths. It counts as judged again when that lead has halved.
-LONG_UNKNOWN = 8
+BEYOND_TRAINING = "worse than anything in training"
 
 
 def withdraw(latest: Alert, reason: str, now: Now) -> list[Alert]:
@@ -41,33 +47,22 @@ class Alerts:
         for name, component in machine.components.items():
             rule = AlertRule(to_raise, to_clear, overlap)
             self.lifecycles[name] = AlertLifecycle(asset, name, component.states[0], rule)
-        data_rule = AlertRule(to_raise_data, by_default, overlap)
+        data_rule = AlertRule(to_raise_data, by_default, overlap, OFTEN_UNJUDGED)
         self.lifecycles[DATA] = AlertLifecycle(asset, DATA, GOOD, data_rule)
 
         self._states = {
             name: {state.name: state for state in component.states}
             for name, component in machine.components.items()
         }
-        self._coverage = Coverage(windowing, settings.data_timeout)
-        self._unknown_lead = dict.fromkeys(machine.components, 0.0)  # This counts windows.
-        self._long_unknown = LONG_UNKNOWN * overlap
-        # The faulty state that the latest window showed, for each alert that does not show it.
+        self._unknowns = UnknownCounts(machine.components, overlap)
+        self.coverage = Coverage(windowing, settings.data_timeout, self._unknowns)
+        # This has the faulty state of the latest window, for each alert that does not show it.
         self.pending: dict[str, str] = {}
 
     @property
-    def sightings(self) -> dict[str, list[Observation]]:
-        """All that `resume` needs besides the latest events.
-
-        Each rule's history ends with an observation of no windows, if there is more to carry.
-        """
-        stored = {name: [*each.rule.history] for name, each in self.lifecycles.items()}
-        for name, lead in self._unknown_lead.items():
-            if lead:
-                healthy = self.lifecycles[name].healthy
-                stored[name].append(Observation(healthy, windows=0, unknown_windows=lead))
-        if (end := self._coverage.running_until) is not None:
-            stored[DATA].append(Observation(GOOD, windows=0, running_until=end))
-        return stored
+    def observations(self) -> dict[str, list[Observation]]:
+        """The recent observations of each alert, for `resume`."""
+        return {name: [*each.rule.history] for name, each in self.lifecycles.items()}
 
     @property
     def undecided(self) -> bool:
@@ -79,11 +74,11 @@ class Alerts:
         )
 
     def resume(
-        self, latest: Iterable[Alert], sightings: Mapping[str, list[Observation]], now: Now
+        self, latest: Iterable[Alert], observations: Mapping[str, list[Observation]], now: Now
     ) -> list[Alert]:
         """Carry on from an earlier process or model, and clear what this model cannot judge."""
-        for name in sightings.keys() & self.lifecycles.keys():
-            self._restore(name, sightings[name])
+        for name in observations.keys() & self.lifecycles.keys():
+            self._restore(name, observations[name])
         events = []
         for alert in latest:
             if alert.component in self.lifecycles:
@@ -101,31 +96,31 @@ class Alerts:
     def on_window(self, window: LiveWindow) -> list[Alert]:
         events = self.on_diagnosis(window.diagnosis)
         data = self.lifecycles[DATA]
-        long_unknown = [
-            name for name, lead in self._unknown_lead.items() if lead >= self._long_unknown
-        ]
-        alerted = Observation.shown_by(data.active) if data.active else None
         newest = data.rule.history[-1] if data.rule.history else None
-        observations = self._coverage.observe(window, long_unknown, alerted, newest)
-        return events + self._observe(DATA, observations, window.diagnosis.end)
+        for observation in self.coverage.observe(window, data.active, newest):
+            events += self._observe(DATA, observation, window.diagnosis.end)
+        return events
 
     def on_diagnosis(self, diagnosis: Diagnosis) -> list[Alert]:
         """Move the components' alerts. `on_window` does this, and moves the data alert too."""
         self.pending = {}
         # A verdict that cannot be read must fail before any alert has moved unannounced.
         observations = {
-            name: self._observations_of(name, verdict)
+            name: self._observation_of(name, verdict)
             for name, verdict in diagnosis.components.items()
         }
         events = []
-        for name, observed in observations.items():
-            events += self._observe(name, observed, diagnosis.end)
-            events += self._count_unknown(name, not observed, diagnosis.end)
+        for name, observation in observations.items():
+            if observation:
+                events += self._observe(name, observation, diagnosis.end)
+            self._unknowns.count(name, is_unknown=observation is None)
+            if self.lifecycles[name].active:
+                events += self._update_doubt(name, diagnosis.end)
         return events
 
     def on_silence(self, time: str) -> list[Alert]:
         data = self.lifecycles[DATA]
-        data.rule.establish(self._coverage.observe_silence())
+        data.rule.establish(self.coverage.observe_silence())
         return data.follow_rule(time)
 
     def on_command(self, command: Command, now: Now) -> list[Alert]:
@@ -137,38 +132,32 @@ class Alerts:
     def tick(self, now: Now) -> list[Alert]:
         return [event for each in self.lifecycles.values() for event in each.tick(now)]
 
-    def _observations_of(self, component: str, verdict: Verdict) -> list[Observation]:
+    def _observation_of(self, component: str, verdict: Verdict) -> Observation | None:
+        states = self._states[component]
         if verdict.state == UNKNOWN:
-            return []
-        details = []
+            return None
+        detail = f"seen in {verdict.evidence}" if verdict.evidence else ""
         if verdict.beyond_training:
-            details.append("worse than anything in training")
-        if verdict.evidence:
-            details.append(f"seen in {verdict.evidence}")
-        observation = Observation(
-            self._states[component][verdict.state],
+            detail = f"{BEYOND_TRAINING}; {detail}" if detail else BEYOND_TRAINING
+        return Observation(
+            states[verdict.state],
             verdict.confidence,
             verdict.evidence,
-            "; ".join(details),
+            detail,
             beyond_training=verdict.beyond_training,
         )
-        return [observation]
 
-    def _observe(self, name: str, observations: list[Observation], time: str) -> list[Alert]:
-        if not observations:
-            return []
+    def _observe(self, name: str, observation: Observation, time: str) -> list[Alert]:
         lifecycle = self.lifecycles[name]
-        events = lifecycle.observe(observations, time)
-        if _is_news(observations[-1], lifecycle):
-            self.pending[name] = observations[-1].state.name
+        events = lifecycle.observe(observation, time)
+        if _is_news(observation, lifecycle):
+            self.pending[name] = observation.state.name
         return events
 
-    def _count_unknown(self, name: str, is_unknown: bool, time: str) -> list[Alert]:
-        lead = self._unknown_lead[name] + (1 if is_unknown else -1)
-        self._unknown_lead[name] = min(max(lead, 0), self._long_unknown)
-        if lead >= self._long_unknown:
+    def _update_doubt(self, name: str, time: str) -> list[Alert]:
+        if self._unknowns.is_long_unknown(name):
             return self.lifecycles[name].set_unconfirmed(True, time)
-        if lead <= self._long_unknown / 2 and not is_unknown:
+        if self._unknowns.is_judged_again(name):
             return self.lifecycles[name].set_unconfirmed(False, time)
         return []
 
@@ -176,12 +165,7 @@ class Alerts:
         if name != DATA and any(each.state.name not in self._states[name] for each in stored):
             return  # They are the verdicts of a model with other states.
         for observation in stored:
-            if observation.running_until is not None:
-                self._coverage.running_until = observation.running_until
-            elif observation.unknown_windows:
-                self._unknown_lead[name] = observation.unknown_windows
-            else:
-                self.lifecycles[name].rule.observe(observation)
+            self.lifecycles[name].rule.observe(observation)
 
 
 def _agreeing_windows(windowing: Windowing, delay: float | None) -> int:
@@ -191,7 +175,4 @@ def _agreeing_windows(windowing: Windowing, delay: float | None) -> int:
 
 
 def _is_news(observation: Observation, lifecycle: AlertLifecycle) -> bool:
-    if observation.is_healthy:
-        return False
-    alert = lifecycle.active
-    return not alert or observation.trouble != Observation.shown_by(alert).trouble
+    return not observation.is_healthy and not lifecycle.shows(observation)

@@ -1,6 +1,6 @@
 """A running machine is judged, or the `data` alert says that it is not.
 
-Every live window is one of three things:
+How it works. Every live window is one of three things:
 
     rest         says nothing, except about troubles that show at rest too
     judged       is good, unless a sensor is left out, the data is unlike training, or some
@@ -17,13 +17,24 @@ never whether there is an alert. A reason that this module has not heard of coun
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edge_monitor.alerts.rules import Observation
+import msgspec
+from msgspec import structs
+
+from edge_monitor.alerts.observation import Observation
+from edge_monitor.alerts.unknowns import UnknownCounts
 from edge_monitor.config.machine import UNKNOWN, State, Windowing
-from edge_monitor.protocol.messages import Diagnosis, Health
+from edge_monitor.protocol.messages import Alert, Diagnosis, Health
+from edge_monitor.windows.schedule import Span
 
 SHORTEST_TROUBLE = 30  # Seconds. One shorter loss of data raises no alert.
+OFTEN_UNJUDGED = (
+    4  # This replaces the rule's `OFTEN`, since a missing verdict is never a wrong one.
+)
 MAX_LOST_CYCLES = 5  # A longer silence is a pause, even if it lasts a whole number of cycles.
 LOST_CYCLE_TOLERANCE = 1 / 60  # This is a share of a cycle.
+# A machine moves without a cycle as it stops, and again as it starts up. So that the two do not
+# raise an alert across a rest, the window of the start-up counts for only this much of a window.
+START_UP = 0.25
 
 
 def _lost(advice: str) -> State:
@@ -62,59 +73,80 @@ STATE_BY_CAUSE = {
 class LiveWindow(NamedTuple):
     """All that the alerts need to know of a window."""
 
-    start: float
-    end: float
+    span: Span
     finding: str
     diagnosis: Diagnosis
     health: Health | None  # An aborted cycle has none, since its samples were not looked at.
 
 
+class CoverageState(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a restart needs, besides the observations, to go on as if there had been none."""
+
+    running_until: float | None = None
+    at_rest: bool = False
+    unknown_counts: dict[str, int] = {}
+
+
 class Coverage:
-    def __init__(self, windowing: Windowing, data_timeout: float) -> None:
-        self.running_until: float | None = None  # The latest window's end, unless it was rest.
+    def __init__(self, windowing: Windowing, data_timeout: float, unknowns: UnknownCounts) -> None:
         self._windowing = windowing
         self._data_timeout = data_timeout
+        self._unknowns = unknowns
+        self._running_until: float | None = None  # The latest window ended here, if it was no rest.
+        self._at_rest = False
+
+    def save(self) -> CoverageState:
+        return CoverageState(self._running_until, self._at_rest, self._unknowns.save())
+
+    def restore(self, state: CoverageState) -> None:
+        self._running_until = state.running_until
+        self._at_rest = state.at_rest
+        self._unknowns.restore(state.unknown_counts)
 
     def observe(
-        self,
-        window: LiveWindow,
-        long_unknown: Sequence[str],
-        alerted: Observation | None,
-        newest: Observation | None,
+        self, window: LiveWindow, alert: Alert | None, newest: Observation | None
     ) -> list[Observation]:
         """What the window, and any gap before it, say about the data.
 
-        `long_unknown` names components. `alerted` is what the data alert shows if it is active,
-        and `newest` is the observation before these.
+        `alert` is the data alert if it is active, and `newest` is the observation before these.
         """
         if window.finding == "recording":
-            self.running_until = None
+            self._running_until = None
             return [_sensor_fault(window.health) or Observation(GOOD)]
         if window.finding == "idle":
-            self.running_until = None
-            return _observe_rest(window.health, alerted, newest)
-        gaps = self._gap_before(window)
-        self.running_until = window.end
-        share = min(1.0, round((window.end - window.start) / self._windowing.seconds, 3))
-        return [*gaps, _observe_running(window, long_unknown)._replace(windows=share)]
+            self._running_until = None
+            self._at_rest = True
+            return _observe_rest(window.health, alert, newest)
+
+        observations = self._gap_before(window.span)
+        observation = _observe_running(window, self._unknowns.long_unknown)
+        observations.append(structs.replace(observation, windows=self._weight_of(window.span)))
+        self._running_until = window.span.end
+        self._at_rest = False
+        return observations
 
     def observe_silence(self) -> Observation:
-        self.running_until = None
+        self._running_until = None
         return _trouble("silent", "silent")
 
-    def _gap_before(self, window: LiveWindow) -> list[Observation]:
+    def _weight_of(self, span: Span) -> float:
+        """How much running time the span stands for, in windows."""
+        if self._at_rest and span.kind == "unclaimed":
+            return START_UP
+        return min(1.0, round((span.end - span.start) / self._windowing.seconds, 3))
+
+    def _gap_before(self, span: Span) -> list[Observation]:
         """One gap may be a pause, so it weighs too little to raise an alert by itself."""
-        if self.running_until is None:
+        if self._running_until is None:
             return []
-        length, hop = self._windowing.seconds, self._windowing.hop
-        silent_seconds = window.start - self.running_until
-        if hop:
-            missed = round((window.end - self.running_until) / hop) - 1
+        silent_seconds = span.start - self._running_until
+        if hop := self._windowing.hop:
+            missed = round((span.end - self._running_until) / hop) - 1
             if missed > 0 and silent_seconds < self._data_timeout:
                 windows = min(missed, max(1, SHORTEST_TROUBLE / hop))
                 return [_trouble("gaps", "some stretches have no samples", windows=windows)]
             return []
-        cycles = silent_seconds / length
+        cycles = silent_seconds / self._windowing.seconds
         is_whole = abs(cycles - round(cycles)) <= LOST_CYCLE_TOLERANCE
         if is_whole and 1 <= round(cycles) <= MAX_LOST_CYCLES:
             detail = f"whole cycles are missing: no samples came for {silent_seconds:.0f} s"
@@ -124,58 +156,61 @@ class Coverage:
 
 def _observe_running(window: LiveWindow, long_unknown: Sequence[str]) -> Observation:
     verdicts = window.diagnosis.components
-    reasons = "; ".join(window.diagnosis.reasons) or window.finding.replace("_", " ")
+    reasons = "; ".join(window.diagnosis.reasons)
     if window.finding == "too_few_sensors":
         sensors = tuple(_left_out(window.health))
-        return _trouble(window.finding, f"too few sensors; {reasons}")._replace(sensors=sensors)
+        return _trouble(window.finding, f"too few sensors; {reasons}", sensors=sensors)
     if not verdicts:
-        return _trouble(window.finding or "error", reasons)
+        cause = window.finding or "error"
+        return _trouble(cause, reasons or cause.replace("_", " "))
 
-    if window.finding == "unlike_training":
+    all_unknown = all(verdict.state == UNKNOWN for verdict in verdicts.values())
+    if window.finding:
         observation = _trouble(window.finding, reasons)
     elif sensor_fault := _sensor_fault(window.health):
         observation = sensor_fault
-    elif long_unknown or all(verdict.state == UNKNOWN for verdict in verdicts.values()):
+    elif long_unknown or all_unknown:
         observation = _trouble("unknown", reasons)
     else:
         return Observation(GOOD)
 
-    unknown = [name for name, verdict in verdicts.items() if verdict.state == UNKNOWN]
-    # Where all are unknown, the alert has said so from the start, and naming them is no news.
-    if not long_unknown or len(unknown) == len(verdicts):
+    # A sensor's fault does not say by itself that nothing can be judged, as the other causes do.
+    is_said_already = all_unknown and observation.cause != "sensor"
+    if not long_unknown or is_said_already:
         return observation
-    unwatched = f"{', '.join(long_unknown)} cannot be judged"
-    detail = "; ".join(filter(None, [unwatched, observation.detail]))
-    return observation._replace(detail=detail, components=tuple(long_unknown))
+    detail = f"{', '.join(long_unknown)} cannot be judged"
+    if observation.detail:
+        detail += f"; {observation.detail}"
+    return structs.replace(observation, detail=detail, components=tuple(long_unknown))
 
 
 def _observe_rest(
-    health: Health | None, alerted: Observation | None, newest: Observation | None
+    health: Health | None, alert: Alert | None, newest: Observation | None
 ) -> list[Observation]:
     """Rest shows which sensors are absent, and proves nothing about how the machine works."""
-    if alerted and not _is_ended_by_rest(alerted):
+    if alert and not _is_ended_by_rest(alert):
         return []
     if sensor_fault := _sensor_fault(health):
         # The health also remembers the other faults of the last run, which are no new evidence.
         return [sensor_fault] if "missing" in _left_out(health).values() else []
     # Rest counts only as the end of a trouble, or it would dilute the share of running time.
-    if alerted or (newest and newest.cause in ("sensor", "silent")):
+    if alert or (newest and newest.cause in ("sensor", "silent")):
         return [Observation(GOOD)]
     return []
 
 
-def _is_ended_by_rest(trouble: Observation) -> bool:
+def _is_ended_by_rest(alert: Alert) -> bool:
     """Whether whole data from a resting machine is proof that the trouble is over."""
-    if trouble.state.name == UNFAMILIAR.name or trouble.components:
+    if alert.state == UNFAMILIAR.name or alert.components:
         return False
-    return trouble.cause not in ("no_cycle", "two_sources", "error", "gaps")
+    return alert.cause not in ("no_cycle", "two_sources", "error", "gaps")
 
 
 def _sensor_fault(health: Health | None) -> Observation | None:
     if not (left_out := _left_out(health)):
         return None
     faults = [f"{name} {reason.replace('_', ' ')}" for name, reason in left_out.items()]
-    return _trouble("sensor", ", ".join(faults))._replace(sensors=tuple(left_out))
+    return _trouble("sensor", ", ".join(faults), sensors=tuple(left_out))
 
 
 def _left_out(health: Health | None) -> dict[str, str]:
@@ -188,5 +223,8 @@ def _left_out(health: Health | None) -> dict[str, str]:
     }
 
 
-def _trouble(cause: str, detail: str, windows: float = 1.0) -> Observation:
-    return Observation(STATE_BY_CAUSE.get(cause, LOST), detail=detail, windows=windows, cause=cause)
+def _trouble(
+    cause: str, detail: str, windows: float = 1.0, sensors: tuple[str, ...] = ()
+) -> Observation:
+    state = STATE_BY_CAUSE.get(cause, LOST)
+    return Observation(state, detail=detail, windows=windows, cause=cause, sensors=sensors)

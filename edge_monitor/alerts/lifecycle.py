@@ -1,11 +1,11 @@
 """The life of one component's alert, after ISA-18.2.
 
-The latest event is the whole state. The component's `AlertRule` says which state the alert should
-show, people's commands say how it is handled, and each step gives the next event:
+How it works. The latest event is the whole state. The component's `AlertRule` says which state the
+alert should show, people's commands say how it is handled, and each step gives the next event:
 
     event          needs                     leaves
     raised         not active, not shelved   active and unacknowledged, under a new id
-    changed        active, not shelved       unacknowledged, unless the news is no worse
+    changed        active, not shelved       unacknowledged, unless it is milder or unconfirmed
     cleared        active                    not active; verdicts or a person's `close` cause it
     acknowledged   active                    acknowledged
     shelved        nobody else's shelf       shelved, until a time
@@ -18,20 +18,20 @@ What always holds:
 - The latest acknowledgement stays on the alert until it is raised anew.
 """
 
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from edge_monitor.alerts.rules import AlertRule, Observation
+from edge_monitor.alerts import shelves
+from edge_monitor.alerts.observation import Observation, trouble_of
+from edge_monitor.alerts.rules import AlertRule
+from edge_monitor.alerts.upgrade import with_newer_fields
 from edge_monitor.config.machine import DATA, State
 from edge_monitor.protocol.messages import (
-    SEVERITIES,
     Acknowledgement,
     Alert,
     Command,
     Event,
-    Severity,
     Shelf,
     format_time,
     make_id,
@@ -71,16 +71,21 @@ class AlertLifecycle:
 
     def adopt(self, alert: Alert, now: Now) -> None:
         """Carry on from an event of an earlier process."""
-        self.latest = _with_newer_fields(alert)
-        self.shelf_expiry = now.steady + _seconds_left(alert.shelf, now) if alert.shelf else None
+        self.latest = with_newer_fields(alert)
+        self.shelf_expiry = None
+        if alert.shelf:
+            self.shelf_expiry = now.steady + shelves.seconds_left(alert.shelf, now.wall)
 
-    def observe(self, observations: list[Observation], time: str) -> list[Alert]:
-        for observation in observations:
-            self.rule.observe(observation)
-        events = self.follow_rule(time)
-        if observations and not self.active:
-            self.rule.forget_old_troubles()
-        return events
+    def shows(self, observation: Observation) -> bool:
+        """Whether the alert says already what the observation says."""
+        if self.latest and self.latest.active:
+            return observation.trouble == trouble_of(self.latest)
+        return observation.is_healthy
+
+    def observe(self, observation: Observation, time: str) -> list[Alert]:
+        self.rule.observe(observation)
+        # Nearly all observations are no news, and those can neither begin a trouble nor end one.
+        return [] if self.shows(observation) else self.follow_rule(time)
 
     def follow_rule(self, time: str) -> list[Alert]:
         decided = self.rule.decide(self.latest)
@@ -88,9 +93,8 @@ class AlertLifecycle:
             return []
         if not self.shelf or decided.is_healthy:
             return [self._move(decided, time)]
-        severity = decided.state.severity
-        if SEVERITIES.index(severity) > SEVERITIES.index(self.shelf.up_to or "ok"):
-            return self._unshelve(time, reason=f"it has turned {severity}")
+        if reason := shelves.why_not_hidden(self.shelf, decided, self.active):
+            return self._unshelve(time, reason)
         return []
 
     def set_unconfirmed(self, unconfirmed: bool, time: str) -> list[Alert]:
@@ -131,7 +135,7 @@ class AlertLifecycle:
         time = format_time(now.wall)
         events = self._unshelve(time, reason) if self.shelf else []
         if self.active:
-            events.append(self._move(Observation(self.healthy, detail=reason), time, reason=reason))
+            events.append(self._clear_without_verdict("withdrawn", reason, time, None, reason))
         return events
 
     def _acknowledge(self, command: Command, time: str) -> list[Alert]:
@@ -152,13 +156,12 @@ class AlertLifecycle:
         if self.shelf and self.shelf.by != command.by:
             owner = self.shelf.by or "someone else"
             raise Declined(f"{owner} has shelved it until {self.shelf.until}; unshelve it first")
-        # A healthy component is shelved ahead of work on it, which may cause any alert.
-        up_to = self.active.severity if self.active else "critical"
-        time = format_time(now.wall)
-        until = format_time(now.wall + command.seconds)
-        shelf = Shelf(time, until, command.by, command.reason, up_to)
+        shelf = shelves.make_shelf(command, self.active, now.wall)
         self.shelf_expiry = now.steady + command.seconds
-        return [self._next("shelved", time, command.by, command.reason, shelved=True, shelf=shelf)]
+        event = self._next(
+            "shelved", shelf.since, command.by, command.reason, shelved=True, shelf=shelf
+        )
+        return [event]
 
     def _unshelve(self, time: str, reason: str, by: str | None = None) -> list[Alert]:
         self.shelf_expiry = None
@@ -169,12 +172,18 @@ class AlertLifecycle:
         if self._component == DATA:
             raise Declined("it clears by itself once the machine is judged again; shelve it")
         self.rule.forget()  # Only verdicts from now on may raise it again.
-        closed = Observation(self.healthy, 0.0, detail=f"closed by {command.by or 'a person'}")
-        return [self._move(closed, time, command.by, command.reason)]
+        detail = f"by {command.by}" if command.by else ""
+        return [self._clear_without_verdict("closed", detail, time, command.by, command.reason)]
 
-    def _move(
-        self, observation: Observation, time: str, by: str | None = None, reason: str | None = None
+    def _clear_without_verdict(
+        self, how: str, detail: str, time: str, by: str | None, reason: str
     ) -> Alert:
+        """No verdict has shown the component to be healthy, so the message does not claim it."""
+        fields = self._fields_of(Observation(self.healthy, confidence=0.0, detail=detail))
+        fields["message"] = self._message(how, detail)
+        return self._next("cleared", time, by, reason, state_since=time, **fields)
+
+    def _move(self, observation: Observation, time: str) -> Alert:
         """The event that makes the alert show this observation."""
         fields = self._fields_of(observation)
         before = self.active
@@ -194,7 +203,7 @@ class AlertLifecycle:
         is_milder = observation.rank < Observation.shown_by(before).rank
         fields["acknowledged"] = before.acknowledged and is_milder
         event: Event = "cleared" if observation.is_healthy else "changed"
-        return self._next(event, time, by, reason, **fields)
+        return self._next(event, time, **fields)
 
     def _fields_of(self, observation: Observation) -> dict[str, Any]:
         state = observation.state
@@ -251,30 +260,3 @@ class AlertLifecycle:
             reason=None,
             **self._fields_of(Observation(self.healthy, 0.0)),
         )
-
-
-def _seconds_left(shelf: Shelf, now: Now) -> float:
-    """It is never more than was asked for, even if the host's clock has been set back."""
-    try:
-        since = datetime.fromisoformat(shelf.since).timestamp()
-        until = datetime.fromisoformat(shelf.until).timestamp()
-    except ValueError:
-        return 0.0
-    return until - max(since, now.wall)
-
-
-def _with_newer_fields(alert: Alert) -> Alert:
-    """Fill in what an event stored by an earlier release lacks, as far as the event tells."""
-    if alert.event == "acknowledged" and not alert.acknowledgement:
-        acknowledgement = Acknowledgement(alert.time, alert.by or "", alert.reason or "")
-        alert = structs.replace(alert, acknowledgement=acknowledgement)
-    if alert.event in ("raised", "changed") and not alert.state_since:
-        alert = structs.replace(alert, state_since=alert.time)
-    if alert.shelf and not alert.shelf.up_to:
-        up_to: Severity = "advisory"  # What was shelved has cleared, and may have been this mild.
-        if alert.active:
-            up_to = alert.severity
-        elif alert.event == "shelved":
-            up_to = "critical"
-        alert = structs.replace(alert, shelf=structs.replace(alert.shelf, up_to=up_to))
-    return alert

@@ -1,19 +1,25 @@
 """Decides, from one component's recent observations, which state its alert should show.
 
-A *spell* is an unbroken run of observations that show some trouble, and a *lull* is a run that
-does not. The numbers below are the defaults, in cycles. Sliding windows overlap, so they are
-counted in whole window lengths, and the numbers grow with a longer `raise_after`.
+How it works. A *spell* is an unbroken run of observations that show some trouble, and a *lull* is
+a run that does not. A worse state counts as showing every milder trouble. The numbers below are
+the defaults, in cycles.
 
 A trouble begins when
 - its spell has lasted for the raise delay (2), or
-- it has come in 4 of the last 13 observations, however they were spread.
+- it has come 5 times in the last 17 observations.
 
 A trouble ends when its lull has lasted long enough:
 - if it was steady, until the observations agree on something else (2), or for 8 at most;
-- if it kept coming back, for five times its longest earlier lull, between 8 and 20.
+- if it was intermittent, for five times its longest earlier lull, and for 20 at most.
 
-A worse state counts as showing every milder trouble. The alert rises to the worst trouble that
-has begun. When the trouble that it shows has ended, it falls to the worst that has not.
+It was intermittent if it has come 5 times in the last 40, or has just raised the alert for a second
+time in spells and lulls shorter than 8. A short burst of wrong verdicts is neither of these.
+
+The alert rises to the worst trouble that has begun. When the trouble that it shows has ended, it
+falls to the worst that has not.
+
+Sliding windows overlap, so the numbers then count whole window lengths. They also grow with a
+longer `raise_after`.
 
 What always holds:
 - The decision follows from the history and the present alert alone, so a restart changes nothing.
@@ -23,69 +29,22 @@ What always holds:
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
-from edge_monitor.config.machine import State
-from edge_monitor.protocol.messages import SEVERITIES, Alert, Evidence
+from msgspec import structs
 
-# These are counted in independent observations, which `AlertRule` converts to windows.
-OFTEN = 4
-RECENT = 13
-STEADY = 8
+from edge_monitor.alerts.observation import Observation, Rank
+from edge_monitor.protocol.messages import Alert
+
+# These count cycles or window lengths, which `AlertRule` converts to windows.
+OFTEN = 5  # A trouble that comes this many times is intermittent.
+RAREST = 4  # An intermittent trouble begins if it comes at least once in this many.
+STEADY = 8  # A spell or a lull of this length is no flicker.
 LONGEST_HOLD = 20
 REMEMBERED = 40
 
-HOLD_PER_LULL = 5
-
-
-class Observation(NamedTuple):
-    """What one window, or a run of like windows, says about a component or about the data.
-
-    It is stored as an array in the runtime state, so a new field goes last and has a default.
-    """
-
-    state: State
-    confidence: float = 1.0
-    evidence: Evidence | None = None
-    detail: str = ""
-    windows: float = 1.0  # An aborted cycle counts as a part of one.
-    beyond_training: bool = False
-    # These three describe a trouble with the data, as the fields of `Alert` do.
-    cause: str = ""
-    sensors: tuple[str, ...] = ()
-    components: tuple[str, ...] = ()
-    # These two are set only in the store, on the last of a list. See `Alerts.sightings`.
-    unknown_windows: float = 0.0
-    running_until: float | None = None
-
-    @classmethod
-    def shown_by(cls, alert: Alert) -> "Observation":
-        return cls(
-            State(alert.state, alert.severity),
-            beyond_training=alert.beyond_training,
-            cause=alert.cause,
-            sensors=alert.sensors,
-            components=alert.components,
-        )
-
-    @property
-    def is_healthy(self) -> bool:
-        return self.state.severity == "ok"
-
-    @property
-    def rank(self) -> tuple[int, bool]:
-        """Orders observations from healthy to worst."""
-        return SEVERITIES.index(self.state.severity), self.beyond_training
-
-    @property
-    def trouble(self) -> tuple[object, ...]:
-        """Is equal for observations that are no news after each other, whatever their wording."""
-        return self.state.name, self.beyond_training, self.cause, self.sensors, self.components
-
-    def shows(self, other: "Observation") -> bool:
-        """Whether this is the other's trouble, or a worse one."""
-        return self.trouble == other.trouble or self.rank > other.rank
+HOLD_PER_LULL = 5  # An intermittent trouble ends with a lull this many times its longest one.
 
 
 class Run(NamedTuple):
@@ -96,44 +55,45 @@ class Run(NamedTuple):
 
 
 class AlertRule:
-    """All three arguments count windows. `overlap` is the number that one instant appears in."""
+    """The delays count windows. One instant appears in `overlap` windows."""
 
-    def __init__(self, to_raise: int, to_clear: int, overlap: int = 1) -> None:
+    def __init__(self, to_raise: int, to_clear: int, overlap: int = 1, often: int = OFTEN) -> None:
         self.history: list[Observation] = []  # The oldest is first.
         self._to_raise = to_raise
         self._to_clear = to_clear
         self._overlap = overlap
-        # A spell that is too short to raise an alert must not be `OFTEN` by itself.
-        self._longest_brief_spell = max(to_raise - 1, 1)
-        self._unit = max(overlap, self._longest_brief_spell / 2)
-        self._remembered = max(REMEMBERED * self._unit, to_clear)
+        self._longest_brief_spell = max(to_raise - 1, 1)  # A longer one raises the alert.
+        # A brief spell must count as two times at most, however long the raise delay is.
+        unit = max(overlap, self._longest_brief_spell / 2)
+        self._often = often * unit
+        self._recent = (RAREST * (often - 1) + 1) * unit
+        self._steady = STEADY * unit
+        self._longest_hold = LONGEST_HOLD * unit
+        self._remembered = max(REMEMBERED * unit, to_clear)
 
     def observe(self, observation: Observation) -> None:
         history = self.history
         if history and history[-1].trouble == observation.trouble:
-            windows = min(history.pop().windows + observation.windows, self._remembered)
-            observation = observation._replace(windows=windows)
-        history.append(observation)
-        if len(history) > 1:
-            self.history = [*self._newest(self._remembered)][::-1]
+            windows = min(history[-1].windows + observation.windows, self._remembered)
+            history[-1] = structs.replace(observation, windows=windows)
+            if windows == self._remembered and len(history) > 1:
+                del history[:-1]
+        else:
+            history.append(observation)
+            self._forget_the_old()
 
     def establish(self, observation: Observation) -> None:
         """Take a trouble that has lasted already as steady, whatever came before it."""
-        self.history = [observation._replace(windows=self._remembered)]
+        self.history = [structs.replace(observation, windows=self._remembered)]
 
     def forget(self) -> None:
         self.history = []
-
-    def forget_old_troubles(self) -> None:
-        """With no alert active, a fault that follows steady health is a new one."""
-        newest = self.history[-1]
-        if newest.is_healthy and _lasted(newest.windows, STEADY * self._unit):
-            self.history = [newest]
 
     def decide(self, alert: Alert | None) -> Observation | None:
         """The observation that the alert must now show, or None if it stays as it is."""
         if not self.history:
             return None
+        self._forget_the_old()
         if not alert or not alert.active:
             troubles = [each for each in self.history if not each.is_healthy]
             return self._worst_begun(troubles) if troubles else None
@@ -144,34 +104,54 @@ class AlertRule:
             return self._successor(present)
         return None
 
+    def _forget_the_old(self) -> None:
+        self.history = [*self._newest(self._remembered)][::-1]
+
     def _worst_begun(self, troubles: list[Observation]) -> Observation | None:
+        """Where the observations that begin a trouble differ, the mildest of them is taken."""
         for rank in sorted({each.rank for each in troubles}, reverse=True):
             runs = self._runs(each.rank >= rank for each in reversed(self.history))
             if runs[0].is_spell and _lasted(runs[0].windows, self._to_raise):
                 return self._mildest(rank, within=self._to_raise)
             if self._comes_often(runs) and not self._has_ended(runs):
-                return self._mildest(rank, within=RECENT * self._unit)
+                return self._mildest(rank, within=self._recent)
         return None
 
     def _comes_often(self, runs: list[Run]) -> bool:
-        """A long spell counts as a brief one, or an odd verdict after a repair would raise."""
-        shown = 0.0
-        left = RECENT * self._unit
+        """Only spells that began recently count, and so not that of a fault just repaired."""
+        recent = []
+        left = self._recent
         for run in runs:
-            if left <= 0:
+            if not _lasted(left, run.windows):
                 break
-            if run.is_spell:
-                shown += min(run.windows, left, self._longest_brief_spell)
+            recent.append(run)
             left -= run.windows
-        return _lasted(shown, OFTEN * self._unit)
+        return self._is_often(recent)
+
+    def _is_often(self, runs: list[Run]) -> bool:
+        """A long spell counts as a brief one, since the trouble came only once."""
+        spells = (min(run.windows, self._longest_brief_spell) for run in runs if run.is_spell)
+        return _lasted(sum(spells), self._often)
+
+    def _has_come_back(self, runs: list[Run]) -> bool:
+        """Whether two spells that would each raise the alert have a lull between that clears it."""
+        runs = [*takewhile(lambda run: not _lasted(run.windows, self._steady), runs)]
+        raising = [
+            at
+            for at, run in enumerate(runs)
+            if run.is_spell and _lasted(run.windows, self._to_raise)
+        ]
+        between = runs[raising[0] : raising[-1]] if raising else []
+        return any(not run.is_spell and _lasted(run.windows, self._to_clear) for run in between)
 
     def _has_ended(self, runs: list[Run]) -> bool:
+        """Whether the trouble that has these spells and lulls is over."""
         latest, *earlier = runs
         if latest.is_spell:
             return False
         if hold := self._hold(earlier):
             return _lasted(latest.windows, hold)
-        return self._newest_agree() or _lasted(latest.windows, STEADY * self._unit)
+        return self._newest_agree() or _lasted(latest.windows, self._steady)
 
     def _hold(self, runs: list[Run]) -> float:
         """How long a lull must be to end a trouble that kept coming back, or 0 if it was steady.
@@ -180,22 +160,19 @@ class AlertRule:
         """
         if self._to_clear == 1:  # The user has asked to clear at once.
             return 0
-        spells: list[float] = []
-        lulls: list[float] = []
-        for run in runs:
-            (spells if run.is_spell else lulls).append(run.windows)
-            if run.is_spell and _lasted(run.windows, STEADY * self._unit):
-                break
-        lulls_between = lulls[: len(spells) - 1]
-        if min(sum(lulls_between), sum(spells[1:])) <= self._overlap:  # That is one odd instant.
+        episode = [*takewhile(self._is_within_episode, runs)]
+        lulls = [run.windows for run in episode[:-1] if not run.is_spell]
+        if not lulls or not (self._is_often(episode) or self._has_come_back(episode)):
             return 0
-        hold = max(HOLD_PER_LULL * max(lulls_between), STEADY * self._unit)
-        return min(hold, LONGEST_HOLD * self._unit)
+        return min(HOLD_PER_LULL * max(lulls), self._longest_hold)
+
+    def _is_within_episode(self, run: Run) -> bool:
+        return run.is_spell or not _lasted(run.windows, self._longest_hold)
 
     def _successor(self, ended: Observation) -> Observation | None:
         """The worst trouble that goes on, or else health, or None while neither is clear."""
         newest = self.history[-1]
-        recent = self._tally(RECENT * self._unit)
+        recent = self._tally(self._recent)
         for other in sorted(recent, key=lambda each: (each.rank, each.windows), reverse=True):
             if other.is_healthy or other.shows(ended):
                 continue
@@ -203,19 +180,23 @@ class AlertRule:
                 return newest
             # The same state for another cause is minor news, so it needs more to bear it out.
             same_state = other.state.name == ended.state.name
-            needed = OFTEN * self._unit if same_state else self._overlap + 1
+            needed = self._often if same_state else self._overlap + 1
             if _lasted(other.windows, needed) and not self._has_ended(self._runs_of(other)):
                 return other
         any_trouble = self._runs(not each.is_healthy for each in reversed(self.history))
         if newest.is_healthy and self._newest_agree() and self._has_ended(any_trouble):
             return newest
+        # Milder troubles may go on without any one of them recurring, as when sensors take turns.
+        worst_recent = max(each.rank for each in recent)
+        if worst_recent < ended.rank and self._comes_often(any_trouble):
+            return self._mildest(worst_recent, within=self._recent)
         return None
 
     def _newest_agree(self) -> bool:
         newest = self.history[-1]
         return _lasted(newest.windows, self._to_clear if newest.is_healthy else self._to_raise)
 
-    def _mildest(self, least_rank: tuple[int, bool], within: float) -> Observation:
+    def _mildest(self, least_rank: Rank, within: float) -> Observation:
         """Among equally mild troubles, the commonest is taken."""
         troubles = [each for each in self._tally(within) if each.rank >= least_rank]
         return min(troubles, key=lambda each: (each.rank, -each.windows))
@@ -226,7 +207,7 @@ class AlertRule:
         for observation in self._newest(within):
             alike[observation.trouble].append(observation)
         return [
-            group[0]._replace(windows=sum(each.windows for each in group))
+            structs.replace(group[0], windows=sum(each.windows for each in group))
             for group in alike.values()
         ]
 

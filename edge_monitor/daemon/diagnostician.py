@@ -111,8 +111,10 @@ class Diagnostician:
 
     def _resume(self, asset: WatchedAsset, alerts: list[Alert], now: Now) -> Outgoing:
         progress = self._store.progress(asset.name)
-        asset.health = progress.health if progress else None
-        events = asset.alerts.resume(alerts, progress.sightings if progress else {}, now)
+        if progress:
+            asset.health = progress.health
+            asset.alerts.coverage.restore(progress.coverage)
+        events = asset.alerts.resume(alerts, progress.observations if progress else {}, now)
         if before := self._assets.get(asset.name):
             asset.alerts.keep_expiries(before.alerts)
         return announce(events)
@@ -137,7 +139,9 @@ class Diagnostician:
 
     def _on_other(self, asset: WatchedAsset, item: Item, now: Now) -> Outgoing:
         if isinstance(item, Bookmark):
-            self._store.advance(asset.name, Progress(item, asset.alerts.sightings, asset.health))
+            alerts = asset.alerts
+            progress = Progress(item, alerts.observations, asset.health, alerts.coverage.save())
+            self._store.advance(asset.name, progress)
             return []
         if isinstance(item, Silence):
             return asset.on_silence(now)

@@ -57,7 +57,7 @@ class WatchedAsset:
         if window.streams:  # An aborted cycle has none, and so says nothing about the sensors.
             sensors = self.model.sensors
             health = assess_health(self.name, diagnosis.end, sensors, judgement, self.health)
-        live = LiveWindow(window.span.start, window.span.end, judgement.finding, diagnosis, health)
+        live = LiveWindow(window.span, judgement.finding, diagnosis, health)
         events = self.alerts.on_window(live)
         try:
             self._record(window, events)

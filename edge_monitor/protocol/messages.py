@@ -64,6 +64,7 @@ class Shelf(msgspec.Struct, frozen=True, omit_defaults=True):
     by: str
     reason: str
     up_to: Severity | None = None  # This is the worst that it hides. Older shelves lack it.
+    state: str | None = None  # This was shelved. It is None if the component was healthy.
 
 
 class Acknowledgement(msgspec.Struct, frozen=True):

@@ -20,7 +20,8 @@ from functools import cache
 
 import msgspec
 
-from edge_monitor.alerts.rules import Observation
+from edge_monitor.alerts.coverage import CoverageState
+from edge_monitor.alerts.observation import Observation
 from edge_monitor.protocol.messages import Alert, Health, Reply
 from edge_monitor.protocol.topics import BROKER, Kind, OutboundMessage
 from edge_monitor.store.sample_log import Bookmark
@@ -33,8 +34,9 @@ class Progress(msgspec.Struct, frozen=True):
     """How far one asset has been dealt with."""
 
     bookmark: Bookmark
-    sightings: dict[str, list[Observation]]  # These are the latest verdicts, by component.
+    observations: dict[str, list[Observation]] = msgspec.field(name="sightings")  # by component
     health: Health | None
+    coverage: CoverageState = msgspec.field(default_factory=CoverageState)
 
 
 @cache

@@ -218,7 +218,7 @@ class Store:
     def forget_verdicts(self, asset: str) -> None:
         """Should the asset return, its old verdicts must not count towards an alert."""
         if progress := self.progress(asset):
-            self._put("progress", asset, structs.replace(progress, sightings={}, health=None))
+            self._put("progress", asset, structs.replace(progress, observations={}, health=None))
 
     def _open_files(self, config: Config) -> None:
         state_dir = Path(config.state_dir)

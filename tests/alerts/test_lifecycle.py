@@ -1,26 +1,16 @@
 """The rules and the life cycle, on timelines as `support.verdicts.play` reads them."""
 
-from datetime import datetime
-
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.verdicts import NAMES, RIG, SHELF, play
+from support.verdicts import RIG, SHELF, brief, play
 
 from edge_monitor.alerts.asset import Alerts
 from edge_monitor.alerts.lifecycle import Declined, Now
 from edge_monitor.config.machine import Windowing, load_machine
 from edge_monitor.config.settings import Asset
-from edge_monitor.protocol.messages import Command, format_time
-
-
-def brief(events):
-    return [
-        f"{datetime.fromisoformat(e.time).timestamp():.0f} {e.event} {NAMES.index(e.state)}"
-        + "*" * e.acknowledged
-        for e in events
-    ]
+from edge_monitor.protocol.messages import Acknowledgement, Command, format_time
 
 
 @pytest.mark.parametrize(
@@ -73,7 +63,7 @@ def test_an_alert_goes_on_after_a_restart():
     assert (cleared.state, cleared.severity, cleared.active) == ("optimal", "ok", False)
 
 
-@given(st.text("0000112233?-asu", min_size=40, max_size=80))
+@given(st.text("0000112233!?-asuc", min_size=40, max_size=80))
 def test_one_id_lasts_from_raised_to_cleared_and_seq_counts_every_event(timeline):
     events, ids = play(timeline), []
     assert [event.seq for event in events] == [*range(1, len(events) + 1)]
@@ -104,6 +94,9 @@ def test_a_shelf_runs_on_after_a_restart_and_never_longer_than_was_asked(wall, l
     [
         ("acknowledge", "pump", None, "no active alert"),
         ("acknowledge", "valve", 1, "changed since event 1"),
+        ("shelve", "valve", 1, "changed since event 1"),
+        ("close", "valve", 1, "changed since event 1"),
+        ("close", "pump", None, "no active alert"),
         ("unshelve", "valve", None, "not shelved"),
         ("acknowledge", "vlave", None, "did you mean 'valve'"),
     ],
@@ -112,7 +105,7 @@ def test_a_command_that_cannot_be_carried_out_says_why(action, component, seq, c
     alerts = Alerts("rig1", RIG, Asset(""))
     alerts.resume(play("1122")[-1:], {}, Now(0, 0))
     with pytest.raises(Declined, match=cause):
-        alerts.on_command(Command("r", action, component, seq=seq), Now(0, 0))
+        alerts.on_command(Command("r", action, component, seconds=9, seq=seq), Now(0, 0))
 
 
 def test_the_alert_of_a_component_that_a_new_model_lacks_is_cleared():
@@ -124,3 +117,52 @@ def test_the_alert_of_a_component_that_a_new_model_lacks_is_cleared():
 def test_so_is_its_shelf():
     events = play("", load_machine("sim-aircraft"), latest=play("22s")[-1:])
     assert [(e.event, e.shelved) for e in events] == [("unshelved", False), ("cleared", False)]
+
+
+def test_who_acknowledged_and_since_when_the_state_holds_stay_on_the_alert():
+    raised, acknowledged, *later = play("22a11su33")
+    assert [event.event for event in later] == ["changed", "shelved", "unshelved", "changed"]
+    assert acknowledged.acknowledgement == Acknowledgement(format_time(2), "kim", "new seal")
+    assert {event.acknowledgement for event in later} == {acknowledged.acknowledgement}
+    assert [event.acknowledged for event in later] == [True, True, True, False]
+    assert [event.state_since for event in later] == [*map(format_time, (4, 4, 4, 8))]
+    assert {event.since for event in later} == {raised.time}
+
+
+def test_a_new_alert_has_no_acknowledgement_of_the_old_one():
+    assert play("11a0011")[-1].acknowledgement is None
+
+
+def test_an_alert_whose_component_stays_unknown_says_so_once_and_stays_acknowledged():
+    _, _, doubted = play("33a" + "?" * 30 + "3" + "?" * 30)
+    assert (doubted.event, doubted.unconfirmed, doubted.acknowledged) == ("changed", True, True)
+    assert "cannot be confirmed" in doubted.message
+    assert doubted.state_since == format_time(1)
+
+
+@pytest.mark.parametrize(("then", "event"), [("3333", "changed"), ("00", "cleared")])
+def test_verdicts_end_the_doubt(then, event):
+    _, _, last = play("33" + "?" * 9 + then)
+    assert (last.event, last.unconfirmed) == (event, False)
+    assert "confirmed" not in last.message
+
+
+def test_a_closed_alert_claims_no_health_and_only_new_verdicts_raise_it_again():
+    _, _, closed, raised = events = play("3333" + "?" * 9 + "c???3?3")
+    assert brief(events)[2:] == ["13 cleared 0", "19 raised 3"]
+    assert (closed.by, closed.reason, closed.active) == ("kim", "new seal", False)
+    assert closed.message == "rig1 valve: closed (by kim)"
+    assert raised.id != closed.id
+
+
+def test_the_data_alert_cannot_be_closed():
+    alerts = Alerts("rig1", RIG, Asset(""))
+    alerts.on_silence(format_time(0))
+    with pytest.raises(Declined, match="shelve it"):
+        alerts.on_command(Command("r", "close", "data"), Now(0, 0))
+
+
+def test_an_acknowledgement_stored_by_an_earlier_release_stays_too():
+    old = msgspec.structs.replace(play("22a")[-1], acknowledgement=None, state_since=None)
+    (changed,) = play("11", latest=[old])
+    assert changed.acknowledgement == Acknowledgement(old.time, "kim", "new seal")

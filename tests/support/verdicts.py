@@ -1,9 +1,11 @@
 """Each timeline has a character per window: a state's number, `?` unknown, `-` no verdict.
 
-`a`, `s` and `u` acknowledge, shelve and unshelve. An acknowledged event is marked with a star.
+`!` is state 1, and worse than anything in training. `a`, `s`, `u` and `c` acknowledge, shelve,
+unshelve and close. In `brief`, an acknowledged event is marked with a star.
 """
 
 import contextlib
+from datetime import datetime
 
 from edge_monitor.alerts.asset import Alerts
 from edge_monitor.alerts.lifecycle import Declined, Now
@@ -15,22 +17,34 @@ RIG = load_machine("uci-rig")
 STATES = RIG.components["valve"].states
 NAMES = [state.name for state in STATES]
 SHELF = 6  # windows
-COMMANDS = {"a": "acknowledge", "s": "shelve", "u": "unshelve"}
+COMMANDS = {"a": "acknowledge", "s": "shelve", "u": "unshelve", "c": "close"}
+VERDICTS = {str(n): Verdict(state.name, state.severity, 0.99) for n, state in enumerate(STATES)}
+VERDICTS["?"] = Verdict("unknown", None, 0)
+VERDICTS["!"] = Verdict(STATES[1].name, STATES[1].severity, 0.99, beyond_training=True)
 
 
-def play(timeline, machine=RIG, latest=(), wall=0, **settings):
+def play(timeline, machine=RIG, latest=(), wall=0, shelf=SHELF, **settings):
     alerts = Alerts("rig1", machine, Asset("", **settings))
     events = alerts.resume(latest, {}, Now(wall, 0))
     for at, mark in enumerate(timeline):
         now = Now(wall + at, at)
         events += alerts.tick(now)
-        verdicts = {"valve": Verdict("unknown", None, 0)} if mark == "?" else {}
-        if mark.isdigit():
-            verdicts = {"valve": Verdict(NAMES[int(mark)], STATES[int(mark)].severity, 0.99)}
         if mark in COMMANDS:
             with contextlib.suppress(Declined):
-                command = Command("r", COMMANDS[mark], "valve", "kim", SHELF, "new seal")
+                command = Command("r", COMMANDS[mark], "valve", "kim", shelf, "new seal")
                 events += alerts.on_command(command, now)
+        verdicts = {"valve": VERDICTS[mark]} if mark in VERDICTS else {}
         diagnosis = Diagnosis(str(at), "rig1", "", "", format_time(now.wall), "ok", [], verdicts)
         events += alerts.on_diagnosis(diagnosis)
     return events
+
+
+def seconds_of(event):
+    return round(datetime.fromisoformat(event.time).timestamp())
+
+
+def brief(events):
+    stars = {True: "*", False: ""}
+    return [
+        f"{seconds_of(e)} {e.event} {NAMES.index(e.state)}{stars[e.acknowledged]}" for e in events
+    ]

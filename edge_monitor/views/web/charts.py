@@ -128,7 +128,7 @@ class Strip(NamedTuple):
 
 def state_strips(asset: AssetState) -> tuple[list[Strip], str, str]:
     """Give each component's verdicts on one scale of time, and that scale's two ends."""
-    histories = [runs for runs in asset.spells.values() if runs]
+    histories = [runs for runs in asset.verdict_runs.values() if runs]
     if not histories:
         return [], "", ""
     # Where a component has forgotten its oldest verdicts, the others are cut to match.
@@ -145,7 +145,7 @@ def state_strips(asset: AssetState) -> tuple[list[Strip], str, str]:
             if right > 0:
                 yield run, round(left, 1), round(max(right - left, NARROWEST_PIECE), 1)
 
-    return [Strip(name, [*pieces(runs)]) for name, runs in asset.spells.items()], first, last
+    return [Strip(name, [*pieces(runs)]) for name, runs in asset.verdict_runs.items()], first, last
 
 
 def _epoch(time: str) -> float:

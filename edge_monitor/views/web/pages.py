@@ -144,7 +144,7 @@ def _current(assets: list[AssetState]) -> tuple[list[Alert], int]:
     urgencies = [
         (component.urgency, asset.alerts[component.name])
         for asset in assets
-        for component in asset.standings
+        for component in asset.components
         if component.alert or component.shelved
     ]
     urgencies.sort(key=itemgetter(0), reverse=True)
