@@ -3,14 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING
 
 from edge_monitor.cli import arguments
 from edge_monitor.config.credentials import check_access
 from edge_monitor.config.load import load_config
 from edge_monitor.config.machine import MARK
-from edge_monitor.config.settings import Asset
+from edge_monitor.config.settings import Asset, Config
 from edge_monitor.protocol import topics
 
 if TYPE_CHECKING:
@@ -32,19 +31,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from edge_monitor.config.bundle import bundle_of
-
     config = load_config(options.config)
     check_access(config)
-    if config.device == "cuda":
-        from edge_monitor.inference.torchscript import choose_device
+    bundles = _read_bundles(config)
+    has_network = any(bundle.manifest.kind == "classifier" for bundle in bundles.values())
+    if config.device == "cuda" and has_network:
+        from edge_monitor.inference.torchscript import choose_device  # This imports torch.
 
         choose_device(config.device)
-    by_path = {settings.model or settings.machine: settings for settings in config.assets.values()}
-    read = {path: bundle_of(settings) for path, settings in by_path.items()}
-    bundles = {asset: read[s.model or s.machine] for asset, s in config.assets.items()}
-    for asset, settings in config.assets.items():
-        settings.check_against(bundles[asset].manifest.machine)
     print(f"{options.config} is valid: daemon {config.name}, broker {config.broker}", flush=True)
     if options.live:
         from edge_monitor.setup.listen import check_live
@@ -52,33 +46,56 @@ def run(options: Namespace) -> None:
         check_live(config, bundles, options.seconds)
         return
     for asset, settings in config.assets.items():
-        print("", *_needs(asset, settings, bundles[asset]), sep="\n")
+        print()
+        for line in _describe(asset, settings, bundles[asset]):
+            print(line)
 
 
-def _needs(asset: str, settings: Asset, bundle: "Bundle") -> Iterator[str]:
-    manifest, window = bundle.manifest, settings.windowing(bundle.manifest.machine)
-    origin = "simulation" if manifest.simulated else "recordings"
-    kind = (
-        f"{manifest.architecture}, trained on {origin}"
-        if manifest.kind != "untrained"
-        else "only recorded"
-    )
-    yield f"{asset}: {bundle.name} ({kind})"
-    topic = partial(topics.sensor, asset) if settings.is_plain else str
+def _read_bundles(config: Config) -> dict[str, "Bundle"]:
+    """Each asset's bundle, checked against its settings. A shared file is read once."""
+    from edge_monitor.config.bundle import bundle_of
+
+    by_path: dict[str, Bundle] = {}
+    bundles = {}
+    for asset, settings in config.assets.items():
+        path = settings.model or settings.machine
+        if path not in by_path:
+            by_path[path] = bundle_of(settings)
+        bundles[asset] = by_path[path]
+        settings.check_against(bundles[asset].manifest.machine)
+    return bundles
+
+
+def _describe(asset: str, settings: Asset, bundle: "Bundle") -> Iterator[str]:
+    """Says what the asset's model is, and what it must be sent."""
+    manifest = bundle.manifest
+    window = settings.windowing(manifest.machine)
+    is_trained = manifest.kind != "untrained"
+
+    def sent_as(sensor: str) -> str:
+        return topics.sensor(asset, sensor) if settings.is_plain else sensor
+
+    if is_trained:
+        origin = "simulation" if manifest.simulated else "recordings"
+        yield f"{asset}: {bundle.name} ({manifest.architecture}, trained on {origin})"
+    else:
+        yield f"{asset}: {bundle.name} (only recorded)"
     if not settings.is_plain:
         yield f"  {settings.format} on {', '.join(settings.filters(asset))}"
     if window.hop:
         yield f"  windows of {window.seconds:g} s, one every {window.hop:g} s"
     else:
         marks = "optional" if bundle.part("template") else "required"
-        yield f"  cycles of {window.seconds:g} s; {marks} marks: {topic(MARK)}"
-    sensors = defaultdict(list)
+        yield f"  cycles of {window.seconds:g} s; {marks} marks: {sent_as(MARK)}"
+
+    sensors_by_rates = defaultdict(list)
     for each in manifest.inputs:
-        sensors[manifest.machine.sensors[each.sensor].hz, each.points / window.seconds].append(
-            each.sensor
-        )
-    for (native, least), names in sorted(sensors.items(), reverse=True):
-        rate = f"{native:g} Hz" + (
-            f" (at least {least:g})" if least != native and manifest.kind != "untrained" else ""
-        )
-        yield f"  {rate}: {topic('{' + ','.join(names) + '}')}"
+        native_hz = manifest.machine.sensors[each.sensor].hz
+        least_hz = each.points / window.seconds
+        sensors_by_rates[native_hz, least_hz].append(each.sensor)
+    for (native_hz, least_hz), sensors in sorted(sensors_by_rates.items(), reverse=True):
+        rate = f"{native_hz:g} Hz"
+        if is_trained and least_hz != native_hz:
+            rate += f" (at least {least_hz:g})"
+        any_of_them = "{" + ",".join(sensors) + "}"
+        yield f"  {rate}: {sent_as(any_of_them)}"

@@ -199,6 +199,21 @@ def test_nothing_imports_more_than_it_needs(modules, banned):
     assert not set(banned.split()) & set(loaded)
 
 
+def test_diagnose_and_check_need_no_torch_for_an_anomaly_model(cli, press, tmp_path):
+    model = tmp_path / "anomaly.bundle"
+    options = ["--machine", press / "press.toml", "--arch", "anomaly", "--no-score"]
+    assert cli("train", press / "training", *options, "--out", model)[0] == 0
+    config = tmp_path / "monitor.toml"
+    config.write_text(f'device = "cuda"\nassets.press1.model = "{model}"')
+    script = (
+        "import sys; from edge_monitor.cli import main; "
+        "print(main(sys.argv[1:]), 'torch' in sys.modules)"
+    )
+    for command in (["diagnose", press / "wear", "--model", model], ["check", "--config", config]):
+        output = subprocess.check_output([sys.executable, "-c", script, *command], text=True)
+        assert output.splitlines()[-1] == "0 False"
+
+
 def test_one_table_declares_many_like_assets(tmp_path):
     (tmp_path / "m.toml").write_text('[assets."{north,south}-{09..10}"]\nmodel = "uci-rig"')
     assert [*load_config(tmp_path / "m.toml").assets] == [
