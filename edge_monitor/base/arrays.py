@@ -1,4 +1,4 @@
-"""Array types."""
+"""Short names for the types of numpy arrays. Samples are `Floats`, and times are `Doubles`."""
 
 from typing import Any
 

@@ -17,7 +17,7 @@ class UserError(Failure):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """End a message about an unknown name with the nearest known one, or else with them all."""
+    """Ends a message about an unknown name with the nearest known one, or else with them all."""
     names = {name.lower(): name for name in known}
     if nearest := difflib.get_close_matches(word.lower(), names, n=1):
         return f"did you mean {names[nearest[0]]!r}?"

@@ -14,15 +14,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 def kernel(function: F, **options: Any) -> F:
     try:
         return cast(F, numba.njit(function, nogil=True, cache=True, **options))
-    except RuntimeError:  # no folder is writable for the cache
+    except RuntimeError:  # No folder for the cache can be written to.
         return cast(F, numba.njit(function, nogil=True, **options))
 
 
 def summing_kernel(function: F) -> F:
-    """One that may add up in any order, and so several numbers at a time."""
+    """For a kernel that may add up in any order, which lets it add several numbers at a time."""
     return kernel(function, fastmath={"reassoc", "contract"})
 
 
 def checked_kernel(function: F) -> F:
-    """One that works out places from a sender's times. A slip must not overwrite memory."""
+    """For a kernel whose indices come from a sender's times, where a slip must not harm memory."""
     return kernel(function, boundscheck=True)

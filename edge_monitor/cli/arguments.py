@@ -19,12 +19,17 @@ from edge_monitor.config.machine import Machine, Windowing, load_machine
 from edge_monitor.config.settings import Broker, Config, Device
 from edge_monitor.config.tomlfile import check_name
 
+DEFAULT_CONFIG = Path("monitor.toml")
+DAY = 86_400
+SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY}
+MAX_EPOCH = 1e10  # A larger number is more likely milliseconds than a time after 2286.
+
 
 def add_config(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config",
         type=Path,
-        default=Path("monitor.toml"),
+        default=DEFAULT_CONFIG,
         metavar="FILE",
         help="the daemon's configuration (default: monitor.toml)",
     )
@@ -40,16 +45,23 @@ def add_broker(parser: ArgumentParser) -> None:
 
 
 def client_config(options: Namespace) -> Config:
+    """The configuration for a command that took `add_broker`."""
     if options.broker:
-        match = re.fullmatch(r"\[?(.*?)\]?(?::(\d+))?", options.broker, re.DOTALL)
-        assert match
-        try:
-            table = {"host": match[1], "port": match[2] and int(match[2])}
-            return Config(broker=msgspec.convert(table, Broker))
-        except msgspec.ValidationError:
-            raise UserError(f"{options.broker!r} is not a host, or a host and :port") from None
-    path = options.config or Path("monitor.toml")
-    return load_config(path, needs_assets=False) if options.config or path.exists() else Config()
+        return Config(broker=_broker_at(options.broker))
+    if options.config or DEFAULT_CONFIG.exists():
+        return load_config(options.config or DEFAULT_CONFIG, needs_assets=False)
+    return Config()
+
+
+def _broker_at(address: str) -> Broker:
+    # An IPv6 address stands in square brackets.
+    match = re.fullmatch(r"\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?", address, re.DOTALL)
+    assert match
+    port = int(match["port"]) if match["port"] else None
+    try:
+        return msgspec.convert({"host": match["host"], "port": port}, Broker)
+    except msgspec.ValidationError:
+        raise UserError(f"{address!r} is not a host, or a host and :port") from None
 
 
 def add_device(parser: ArgumentParser) -> None:
@@ -71,11 +83,15 @@ def add_start(parser: ArgumentParser, default: str) -> None:
 def add_speed(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--speed",
-        type=lambda text: math.inf if text == "max" else number(0.001, 1e9)(text),
+        type=_speed,
         default=1.0,
         metavar="N|max",
         help="times faster than real time (default: 1)",
     )
+
+
+def _speed(text: str) -> float:
+    return math.inf if text == "max" else number(0.001, 1e9)(text)
 
 
 def add_seed(parser: ArgumentParser) -> None:
@@ -120,13 +136,13 @@ def machine_to_train(options: Namespace) -> Machine:
 
 
 def check_writable(path: Path) -> None:
-    """Called before the training that would be wasted."""
+    """Call this before long work, whose result would otherwise be lost."""
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise UserError(f"cannot write the file {path}; choose a folder that you can write to")
 
 
 def moment(text: str) -> float:
-    """In epoch seconds."""
+    """Reads a time as epoch seconds."""
     if text == "now":
         return int(time.time())
     try:
@@ -136,7 +152,7 @@ def moment(text: str) -> float:
         raise ArgumentTypeError(f"{text!r} is not a time such as 2026-01-01T00:00Z") from None
     if when and not when.tzinfo:
         raise ArgumentTypeError(f"{text!r} has no time zone; write it like 2026-01-01T00:00Z")
-    if not 0 <= epoch < 1e10:
+    if not 0 <= epoch < MAX_EPOCH:
         raise ArgumentTypeError(f"{text!r} is not between 1970 and 2286")
     return epoch
 
@@ -150,14 +166,16 @@ def name(text: str) -> str:
 
 
 def duration(most: float) -> Callable[[str], float]:
-    units = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+    """Makes a reader of durations such as 30m, which gives seconds."""
 
     def parse(text: str) -> float:
         match = re.fullmatch(r"(\d*\.?\d+) ?(|s|m|min|h|d)", text.lower())
-        if match and 0 < (seconds := float(match[1]) * units[match[2]]) <= most:
-            return seconds
+        if match:
+            seconds = float(match[1]) * SECONDS_PER_UNIT[match[2]]
+            if 0 < seconds <= most:
+                return seconds
         raise ArgumentTypeError(
-            f"{text!r} is not a duration such as 30m or 8h, of up to {most / 86_400:g} days"
+            f"{text!r} is not a duration such as 30m or 8h, of up to {most / DAY:g} days"
         )
 
     return parse

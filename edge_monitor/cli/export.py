@@ -10,6 +10,8 @@ from edge_monitor.cli import arguments
 from edge_monitor.config.load import load_config
 from edge_monitor.protocol.messages import format_time
 
+SUFFIXES = (".csv", ".tsv", ".parquet")
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("asset", type=arguments.name, metavar="ASSET")
@@ -28,23 +30,34 @@ def run(options: Namespace) -> None:
     from edge_monitor.recordings.export import table_of, write_table
     from edge_monitor.store.recorder import find_windows, start_of
 
-    config, asset, out = load_config(options.config), options.asset, options.out
-    if out.suffix.lower() not in (".csv", ".tsv", ".parquet"):
+    def from_first_to_last(files: list[Path]) -> str:
+        return f"from {format_time(start_of(files[0]))} to {format_time(start_of(files[-1]))}"
+
+    config = load_config(options.config)
+    asset = options.asset
+    out = options.out
+    if out.suffix.lower() not in SUFFIXES:
         raise UserError(f"cannot tell the format of {out}; end its name in .csv, .tsv or .parquet")
     arguments.check_writable(out)
-    if not (files := find_windows(Path(config.state_dir), asset, options.alert)):
-        config.asset(asset)
+    files = find_windows(Path(config.state_dir), asset, options.alert)
+    if not files:
+        config.asset(asset)  # This raises a better error if the name is misspelt.
+        if options.alert:
+            raise UserError(
+                f"nothing is kept of the alert {options.alert} of {asset}; `history` lists the ids"
+            )
         raise UserError(
-            f"nothing is kept of the alert {options.alert} of {asset}; `history` lists the ids"
-            if options.alert
-            else f'nothing is recorded of {asset} in {config.state_dir}; set record = "all" for it'
+            f'nothing is recorded of {asset} in {config.state_dir}; set record = "all" for it'
         )
-    first, last = options.first or 0, options.last or math.inf
+
+    first = options.first or 0
+    last = options.last or math.inf
     chosen = [file for file in files if first <= start_of(file) < last]
-    pieces = table_of(chosen)
-    if not (head := next(pieces, None)):
-        kept = " to ".join(format_time(start_of(file)) for file in (files[0], files[-1]))
-        raise UserError(f"no window of {asset} starts in that time; they go from {kept}")
-    write_table(itertools.chain([head], pieces), out)
-    since, until = (format_time(start_of(file)) for file in (chosen[0], chosen[-1]))
-    print(f"Wrote {out}: {len(chosen)} windows, starting from {since} to {until}")
+    parts = table_of(chosen)
+    first_part = next(parts, None)
+    if not first_part:
+        raise UserError(
+            f"no window of {asset} starts in that time; they go {from_first_to_last(files)}"
+        )
+    write_table(itertools.chain([first_part], parts), out)
+    print(f"Wrote {out}: {len(chosen)} windows, starting {from_first_to_last(chosen)}")

@@ -3,12 +3,21 @@
 import itertools
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge_monitor.base.errors import UserError, suggest
 from edge_monitor.cli import arguments
+from edge_monitor.cli.progress import progress_bar
 from edge_monitor.config.load import load_config
+from edge_monitor.config.machine import Machine
+
+if TYPE_CHECKING:
+    from edge_monitor.recordings.recording import Recording
+
+CYCLES_PER_RUN = 2
+CYCLES_PER_RECORDING = 10
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -34,7 +43,8 @@ def configure(parser: ArgumentParser) -> None:
         "--cycles",
         type=arguments.whole(1, 1_000_000),
         metavar="N",
-        help="per run (default: 2 with --runs, else 10 for a recording and no end for a stream)",
+        help=f"per run (default: {CYCLES_PER_RUN} with --runs, else {CYCLES_PER_RECORDING} for a "
+        "recording and no end for a stream)",
     )
     arguments.add_seed(parser)
     arguments.add_config(parser)
@@ -45,47 +55,53 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     import asyncio
 
-    from edge_monitor.cli.progress import progress_bar
-    from edge_monitor.config.bundle import bundle_of
-    from edge_monitor.mqtt.feeder import feeding
-    from edge_monitor.recordings.traffic import cycle_messages
     from edge_monitor.recordings.uci import write_recording
     from edge_monitor.simulation import PLANTS
     from edge_monitor.simulation.scenario import parse_faults, run_cycles, training_runs
 
     if not (plant := PLANTS.get(options.machine)):
         raise UserError(f"no simulator {options.machine!r}; {suggest(options.machine, PLANTS)}")
-    machine, faults = plant.machine(), parse_faults(options.fault, plant)
+    faults = parse_faults(options.fault, plant)
     if options.runs:
-        total = options.runs * (options.cycles or 2)
-        cycles = training_runs(plant, options.runs, options.cycles or 2, options.seed)
+        per_run = options.cycles or CYCLES_PER_RUN
+        total = options.runs * per_run
+        cycles = training_runs(plant, options.runs, per_run, options.seed)
     else:
-        total = options.cycles or (10 if options.out else None)
+        total = options.cycles or (CYCLES_PER_RECORDING if options.out else None)
         cycles = itertools.islice(run_cycles(plant(options.seed), faults), total)
     if total and any(fault.onset >= total for fault in faults):
         raise UserError(f"a fault sets in after the last of {total} cycles; raise --cycles")
 
     if options.out:
         with progress_bar("Simulating", total) as step:
-            write_recording(cycles, options.out, machine, step)
+            write_recording(cycles, options.out, plant.machine(), step)
         print(f"Wrote {options.out}: {total} simulated cycles of {plant.seconds:g} s")
-        return
+    else:
+        asyncio.run(_stream(options, plant.machine(), cycles, total))
+
+
+async def _stream(
+    options: Namespace, machine: Machine, cycles: Iterator["Recording"], total: int | None
+) -> None:
+    from edge_monitor.config.bundle import bundle_of
+    from edge_monitor.mqtt.feeder import feeding
+    from edge_monitor.recordings.traffic import cycle_messages
+
     config = load_config(options.config)
-    expected = bundle_of(settings := config.asset(options.asset)).manifest.machine
+    settings = config.asset(options.asset)
+    expected = bundle_of(settings).manifest.machine
     if not expected.sensors.keys() <= machine.sensors.keys():
         raise UserError(
             f"{options.asset} expects the sensors of {expected.name}; "
             f'give it model = "{machine.name}"'
         )
-
-    async def stream(step: Callable[[], None]) -> None:
-        paced = not options.no_wait
+    paced = not options.no_wait
+    with progress_bar(f"Streaming to {options.asset}", total) as step:
         async with feeding(config.broker, options.asset, options.speed, paced) as feeder:
             feeder.plain = settings.is_plain
-            for start, cycle in zip(itertools.count(int(time.time()), plant.seconds), cycles):
+            start: float = int(time.time())
+            for cycle in cycles:
                 await feeder.send(cycle_messages(cycle, 0, start, machine))
+                start += cycle.seconds
                 step()
             await feeder.finish()
-
-    with progress_bar(f"Streaming to {options.asset}", total) as step:
-        asyncio.run(stream(step))

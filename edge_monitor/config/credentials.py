@@ -8,7 +8,7 @@ from pathlib import Path
 from edge_monitor.base.errors import UserError
 from edge_monitor.config.settings import Broker, Config, Http
 
-SHORTEST_TOKEN = 16
+MIN_TOKEN_LENGTH = 16
 
 
 def read_password(broker: Broker) -> str | None:
@@ -16,10 +16,12 @@ def read_password(broker: Broker) -> str | None:
 
 
 def read_token(http: Http) -> str:
-    token = _read_secret(http.token_file).strip() if http.token_file else ""
-    if http.token_file and len(token) < SHORTEST_TOKEN:
+    if not http.token_file:
+        return ""
+    token = _read_secret(http.token_file).strip()
+    if len(token) < MIN_TOKEN_LENGTH:
         raise UserError(
-            f"the token in {http.token_file} is shorter than {SHORTEST_TOKEN} characters; "
+            f"the token in {http.token_file} is shorter than {MIN_TOKEN_LENGTH} characters; "
             "`openssl rand -hex 16` makes a good one"
         )
     return token
@@ -31,18 +33,17 @@ def tls_context(broker: Broker) -> ssl.SSLContext | None:
         return None
     with _loading(broker.ca_file):
         context = ssl.create_default_context(cafile=broker.ca_file or None)
-    return _identify(context, broker) if broker.cert_file else context
+    return _with_certificate(context, broker) if broker.cert_file else context
 
 
 def server_context(http: Http) -> ssl.SSLContext | None:
-    return (
-        _identify(ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), http)
-        if http.cert_file
-        else None
-    )
+    if not http.cert_file:
+        return None
+    return _with_certificate(ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), http)
 
 
 def check_access(config: Config) -> None:
+    """Raises unless every file of secrets can be used."""
     read_password(config.broker)
     tls_context(config.broker)
     read_token(config.http)
@@ -54,8 +55,9 @@ def _read_secret(path: str) -> str:
         return Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
 
 
-def _identify(context: ssl.SSLContext, files: Broker | Http) -> ssl.SSLContext:
-    with _loading(" and ".join(filter(None, (files.cert_file, files.key_file)))):
+def _with_certificate(context: ssl.SSLContext, files: Broker | Http) -> ssl.SSLContext:
+    names = f"{files.cert_file} and {files.key_file}" if files.key_file else files.cert_file
+    with _loading(names):
         # With no password given, OpenSSL would ask for one on the terminal.
         context.load_cert_chain(files.cert_file, files.key_file or None, password="")
     return context

@@ -11,7 +11,7 @@ from msgspec import structs
 from edge_monitor.base.errors import UserError
 from edge_monitor.builtin import locate
 from edge_monitor.config.settings import Asset, Config, expand
-from edge_monitor.config.tomlfile import Table, read_toml
+from edge_monitor.config.tomlfile import MAX_NAME_LENGTH, Table, read_toml
 
 T = TypeVar("T", bound=Table)
 
@@ -24,50 +24,72 @@ def load_config(path: Path, needs_assets: bool = True) -> Config:
             f'{path}: no asset is listed; add a table [assets.rig1] with model = "uci-rig"'
         )
     folder = path.absolute().parent
-    name = config.name or re.sub(r"[^\w.-]+", "-", f"{socket.gethostname()}-{path.stem}")[:128]
-    state = _beside(folder, config.state_dir) or _granted("STATE") or _user_state(name)
-    runtime = _beside(folder, config.runtime_dir) or _granted("RUNTIME") or f"{state}/run"
+    name = config.name or _default_name(path)
+    state = _beside(folder, config.state_dir) or _systemd_folder("STATE") or _user_state(name)
+    runtime = _beside(folder, config.runtime_dir) or _systemd_folder("RUNTIME") or f"{state}/run"
     if Path(runtime) == Path(state):
         raise UserError(f"{path}: runtime_dir and state_dir are both {state}; leave one out")
-    assets: dict[str, Asset] = {}
-    for pattern, settings in config.assets.items():
-        key, suffix = ("machine", ".toml") if settings.machine else ("model", ".bundle")
-        if not (written := getattr(settings, key)):
-            raise UserError(f"{path}: assets.{pattern} needs a `model`, or a `machine` to record")
-        located = structs.replace(settings, **{key: str(locate(written, suffix, folder))})
-        for asset in expand(pattern):
-            if assets.setdefault(asset, located) is not located:
-                raise UserError(f"{path}: {asset} is listed twice, the second time in {pattern}")
     return structs.replace(
         config,
         name=name,
         state_dir=state,
         runtime_dir=runtime,
-        broker=_with_secrets(config.broker, folder),
-        http=_with_secrets(config.http, folder),
-        assets=assets,
+        broker=_with_secrets_located(config.broker, folder),
+        http=_with_secrets_located(config.http, folder),
+        assets=_each_asset(config, path),
     )
 
 
+def _default_name(path: Path) -> str:
+    return re.sub(r"[^\w.-]+", "-", f"{socket.gethostname()}-{path.stem}")[:MAX_NAME_LENGTH]
+
+
+def _each_asset(config: Config, path: Path) -> dict[str, Asset]:
+    """Spells out patterns such as `rig{1..40}`, and finds each model or machine description."""
+    folder = path.absolute().parent
+    assets: dict[str, Asset] = {}
+    for pattern, written in config.assets.items():
+        if written.machine:
+            located = structs.replace(
+                written, machine=str(locate(written.machine, ".toml", folder))
+            )
+        elif written.model:
+            located = structs.replace(written, model=str(locate(written.model, ".bundle", folder)))
+        else:
+            raise UserError(f"{path}: assets.{pattern} needs a `model`, or a `machine` to record")
+        names = expand(pattern)
+        for name in names:
+            if name in assets:
+                raise UserError(f"{path}: {name} is listed twice, the second time in {pattern}")
+        assets.update(dict.fromkeys(names, located))
+    return assets
+
+
 def _beside(folder: Path, name: str) -> str:
-    return name and str(folder / os.path.expanduser(name))
+    """A path that was left empty stays so."""
+    return str(folder / os.path.expanduser(name)) if name else ""
 
 
-def _granted(kind: str) -> str:
-    """A folder from systemd."""
+def _systemd_folder(kind: str) -> str:
+    """The first folder of this kind that systemd gave the service, if any."""
     return os.environ.get(f"{kind}_DIRECTORY", "").split(":")[0]
 
 
-def _with_secrets(table: T, folder: Path) -> T:
-    files = {key: name for key, name in structs.asdict(table).items() if key.endswith("_file")}
-    return structs.replace(table, **{key: _secret(folder, name) for key, name in files.items()})
+def _with_secrets_located(table: T, folder: Path) -> T:
+    files = {
+        key: _locate_secret(folder, name)
+        for key, name in structs.asdict(table).items()
+        if key.endswith("_file")
+    }
+    return structs.replace(table, **files)
 
 
-def _secret(folder: Path, name: str) -> str:
+def _locate_secret(folder: Path, name: str) -> str:
     """A systemd credential stands in for a file of its name, which may then be root's alone."""
-    credential = Path(_granted("CREDENTIALS"), Path(name).name)
-    loaded = credential.is_absolute() and credential.is_file()
-    return str(credential) if loaded else _beside(folder, name)
+    credential = Path(_systemd_folder("CREDENTIALS"), Path(name).name)
+    if credential.is_absolute() and credential.is_file():
+        return str(credential)
+    return _beside(folder, name)
 
 
 def _user_state(name: str) -> str:

@@ -8,9 +8,9 @@ from edge_monitor.builtin import locate
 from edge_monitor.config.tomlfile import PositiveSeconds, Table, check_name, read_toml
 from edge_monitor.protocol.messages import Severity
 
-UNKNOWN = "unknown"  # the state of a component that cannot be judged
-MARK = "cycle"  # the topic level that carries cycle marks in place of a sensor's name
-DATA = "data"  # the component that the alert on lost data goes by
+UNKNOWN = "unknown"  # This is the state of a component that cannot be judged.
+MARK = "cycle"  # Cycle marks go by this name, in a topic or a table, as if they were a sensor.
+DATA = "data"  # The alert on lost data goes by this name, as if it were a component.
 MAX_HZ = 10_000.0
 Rate = Annotated[float, Meta(ge=1e-6, le=MAX_HZ)]
 
@@ -18,7 +18,7 @@ Rate = Annotated[float, Meta(ge=1e-6, le=MAX_HZ)]
 class Sensor(Table, frozen=True, omit_defaults=True):
     hz: Rate
     unit: str = ""
-    column: str = ""  # its heading or tag in a recording, if that is not its name
+    column: str = ""  # This is its heading or tag in a recording, if that is not its name.
 
 
 class Windowing(Table, frozen=True):
@@ -36,7 +36,7 @@ class Windowing(Table, frozen=True):
 class State(Table, frozen=True):
     name: str
     severity: Severity
-    label: float | None = None  # stands for this state in a recording, besides its name
+    label: float | None = None  # In a recording, this number may stand for the name.
     advice: str = ""
 
 
@@ -52,7 +52,8 @@ class Component(Table, frozen=True):
             raise ValueError(f"the state name {UNKNOWN!r} is reserved; choose another")
         if len(set(names)) < len(names) or len(set(labels)) < len(labels):
             raise ValueError("two states share a name or a label")
-        if [s for s in self.states if s.severity == "ok"] != self.states[:1]:
+        healthy, *faulty = self.states
+        if healthy.severity != "ok" or any(state.severity == "ok" for state in faulty):
             raise ValueError("the first state, and no other, must have the severity 'ok'")
 
 

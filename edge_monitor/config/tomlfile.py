@@ -12,6 +12,7 @@ from edge_monitor.base.errors import UserError, suggest
 
 T = TypeVar("T")
 
+MAX_NAME_LENGTH = 128
 MAX_MEGABYTES = 16  # This is room for tens of thousands of assets.
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=86_400)]
@@ -24,10 +25,10 @@ class Table(msgspec.Struct, frozen=True):
 
 def check_name(kind: str, name: str) -> None:
     """Names become levels of MQTT topics, so they hold no separator or wildcard."""
-    if not re.fullmatch(r"[^\W_][\w.-]{0,127}", name):
+    if len(name) > MAX_NAME_LENGTH or not re.fullmatch(r"[^\W_][\w.-]*", name):
         raise ValueError(
-            f"{name!r} cannot name {kind}: use up to 128 letters, digits, '_', '.' and '-', "
-            "starting with a letter or digit"
+            f"{name!r} cannot name {kind}: use up to {MAX_NAME_LENGTH} letters, digits, '_', '.' "
+            "and '-', starting with a letter or digit"
         )
 
 

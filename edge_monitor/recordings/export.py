@@ -7,78 +7,103 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from edge_monitor.base.arrays import Arrays
+from edge_monitor.base.arrays import Arrays, Integers
 from edge_monitor.base.errors import UserError
 from edge_monitor.config.machine import MARK
 from edge_monitor.recordings.numbers import as_written
-from edge_monitor.store.recorder import read_windows
+from edge_monitor.store.recorder import Recorded, read_windows
+
+TIME = "time"  # Within this module, times are whole microseconds.
+MICROSECONDS = 1e6
+WINDOWS_PER_ROW_GROUP = 100
 
 
 def table_of(files: list[Path]) -> Iterator[Arrays]:
-    """A piece per window, without what the one before had. NaN is no sample at that time."""
-    sensors = {name: None for end in read_windows(files[:1] + files[-1:]) for name in end.streams}
-    written, cycles = -1, 0
+    """The table in parts, one per window, with no time twice. NaN is no sample at that time."""
+    first_and_last = read_windows(files[:1] + files[-1:])
+    sensors = list(dict.fromkeys(name for window in first_and_last for name in window.streams))
+    written_until = -1
+    cycle_number = 0
     for window in read_windows(files):
-        samples = {name: np.frombuffer(data, np.float32) for name, data in window.streams.items()}
-        times = {  # in microseconds
-            n: round(window.start * 1e6)
-            + np.rint(np.arange(n) * window.seconds * 1e6 / n).astype(int)
-            for n in set(map(len, samples.values()))
-        }
-        clock = np.unique(np.concatenate([*times.values()]))
-        columns: Arrays = {"time": clock, MARK: np.full(len(clock), np.nan, np.float32)}
+        columns = _columns(window, sensors)
+        is_new = columns[TIME] > written_until
+        has_samples = np.isfinite([columns[sensor] for sensor in sensors]).any(axis=0)
+        keep = is_new & has_samples
         if window.is_cycle:
-            columns[MARK][0] = cycles = cycles + 1
-        for name in sensors:
-            columns[name] = np.full(len(clock), np.nan, np.float32)
-            if name in samples:
-                columns[name][np.searchsorted(clock, times[len(samples[name])])] = samples[name]
-        keep = np.isfinite([columns[name] for name in (MARK, *sensors)]).any(0) & (clock > written)
-        if window.is_cycle and clock[0] <= written:  # it overlaps the last by a hair
-            columns[MARK][keep.argmax()] = cycles
+            cycle_number += 1
+            # A cycle's first row is kept for its mark. If it slightly overlaps the cycle before,
+            # the mark goes to the first row that is left.
+            keep[0] = is_new[0]
+            columns[MARK][keep.argmax()] = cycle_number
         if keep.any():
-            written = clock[keep][-1]
+            written_until = columns[TIME][keep][-1]
             yield {name: column[keep] for name, column in columns.items()}
 
 
-def as_text(pieces: Iterable[Arrays], separator: str = ",") -> Iterator[bytes]:
-    for number, piece in enumerate(pieces):
-        if not number:  # names begin with a letter or a digit, so none is a spreadsheet's formula
-            yield (separator.join(piece) + "\n").encode()
-        times = np.datetime_as_string(piece["time"].astype("datetime64[us]"), timezone="UTC")
-        columns = [as_written(column) for column in [*piece.values()][1:]]
-        # As JSON and then trimmed, which is much faster than formatting each number.
-        text = msgspec.json.encode([*zip(times.tolist(), *columns, strict=True)])[3:-2]
-        text = text.replace(b'],["', b"\n").replace(b"null", b"").replace(b'"', b"")
+def _columns(window: Recorded, sensors: list[str]) -> Arrays:
+    """The window has a row for each time at which any sensor has a sample, and no marks yet."""
+    samples = {name: np.frombuffer(data, np.float32) for name, data in window.streams.items()}
+    counts = {len(values) for values in samples.values()}
+    times_by_count = {count: _sample_times(window, count) for count in counts}
+    times = np.unique(np.concatenate(list(times_by_count.values())))
+    columns: Arrays = {TIME: times}
+    for name in (MARK, *sensors):
+        columns[name] = np.full(len(times), np.nan, np.float32)
+        if name in samples:
+            rows = np.searchsorted(times, times_by_count[len(samples[name])])
+            columns[name][rows] = samples[name]
+    return columns
+
+
+def _sample_times(window: Recorded, count: int) -> Integers:
+    offsets = np.rint(np.arange(count) * window.seconds * MICROSECONDS / count)
+    times: Integers = round(window.start * MICROSECONDS) + offsets.astype(int)
+    return times
+
+
+def as_text(parts: Iterable[Arrays], separator: str = ",") -> Iterator[bytes]:
+    for number, part in enumerate(parts):
+        if number == 0:
+            # Names begin with a letter or a digit, so a spreadsheet takes none for a formula.
+            yield (separator.join(part) + "\n").encode()
+        times = np.datetime_as_string(part[TIME].astype("datetime64[us]"), timezone="UTC")
+        columns = [as_written(column) for name, column in part.items() if name != TIME]
+        rows = list(zip(times.tolist(), *columns, strict=True))
+        # The rows are written as JSON and then trimmed, which is much faster than formatting.
+        text = msgspec.json.encode(rows).removeprefix(b"[[").removesuffix(b"]]")
+        text = text.replace(b"],[", b"\n").replace(b"null", b"").replace(b'"', b"")
         yield text.replace(b",", separator.encode()) + b"\n"
 
 
-def write_table(pieces: Iterable[Arrays], path: Path) -> None:
-    draft = path.with_name(f"{path.name}.part")
+def write_table(parts: Iterable[Arrays], path: Path) -> None:
+    """The file appears only once it is whole."""
+    unfinished = path.with_name(f"{path.name}.part")
+    suffix = path.suffix.lower()
     try:
-        if path.suffix.lower() == ".parquet":
-            _write_parquet(pieces, draft)
+        if suffix == ".parquet":
+            _write_parquet(parts, unfinished)
         else:
-            with draft.open("wb") as file:
-                file.writelines(as_text(pieces, "\t" if path.suffix.lower() == ".tsv" else ","))
-        draft.replace(path)
+            with unfinished.open("wb") as file:
+                file.writelines(as_text(parts, "\t" if suffix == ".tsv" else ","))
+        unfinished.replace(path)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
-        draft.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)
 
 
-def _write_parquet(pieces: Iterable[Arrays], path: Path) -> None:
-    import pyarrow as pa
+def _write_parquet(parts: Iterable[Arrays], path: Path) -> None:
+    import pyarrow as pa  # This needs the `tables` extra, which text does not.
     import pyarrow.parquet
 
-    def arrow(piece: Arrays) -> pa.Table:
-        columns = {name: pa.array(column, from_pandas=True) for name, column in piece.items()}
-        return pa.table(columns | {"time": columns["time"].cast(pa.timestamp("us", "UTC"))})
+    def as_arrow(part: Arrays) -> pa.Table:
+        columns = {name: pa.array(column, from_pandas=True) for name, column in part.items()}
+        columns[TIME] = columns[TIME].cast(pa.timestamp("us", "UTC"))
+        return pa.table(columns)
 
-    tables = map(arrow, pieces)
-    waiting = [*islice(tables, 100)]
-    with pyarrow.parquet.ParquetWriter(path, waiting[0].schema) as writer:
-        while waiting:
-            writer.write_table(pa.concat_tables(waiting))
-            waiting = [*islice(tables, 100)]
+    tables = map(as_arrow, parts)
+    group = list(islice(tables, WINDOWS_PER_ROW_GROUP))
+    with pyarrow.parquet.ParquetWriter(path, group[0].schema) as writer:
+        while group:
+            writer.write_table(pa.concat_tables(group))
+            group = list(islice(tables, WINDOWS_PER_ROW_GROUP))

@@ -7,8 +7,7 @@ import unicodedata
 
 from edge_monitor.base.errors import UserError
 from edge_monitor.config.machine import Component
-
-MAX_NAME_LENGTH = 128
+from edge_monitor.config.tomlfile import MAX_NAME_LENGTH
 
 
 def state_number(where: str, component: Component, cell: str) -> int:

@@ -18,6 +18,11 @@ INDEX = "index"  # pandas leaves its index without a heading, and that is often 
 UNIT = re.compile(r"\s*(?:\[(.*)\]|\((.*)\))\s*$")
 
 FIRST_ROWS = 1000  # So many rows are enough to see how a table writes its numbers.
+NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"
+# Only a decimal comma can be followed by other than three digits, or follow 0, 1234 or 1.234.
+SHOWS_DECIMAL_COMMA = r"^[-+]?[\d.]*,(\d{1,2}|\d{4,})([eE].*)?$|^[-+]?(0|\d{4,}|\d+\.\d{3}),\d+$"
+SHOWS_DECIMAL_POINT = r"^[-+]?(\d*\.\d+|[\d,]+,\d{3}[.,]\d+)$"
+THOUSANDS_BY_POINTS = r"^[-+]?(\d{1,3}(\.\d{3})*|nan)$"
 
 
 class NotNumeric(UserError):
@@ -89,7 +94,7 @@ class Sheet:
         # Thousands may be set off by a space or an apostrophe, as in 1 500.
         text = pc.replace_substring_regex(text, r"(\d)[ '\x{a0}\x{202f}](\d{3})", r"\1\2")
         comma = first_match(text, r"\d,\d")
-        only_groups = first_match(text, r"^[-+]?(\d{1,3}(\.\d{3})*|nan)$", wanted=False) is None
+        only_groups = first_match(text, THOUSANDS_BY_POINTS, wanted=False) is None
         if comma is not None or (only_groups and self._has_commas and self._decimal_comma):
             if comma is not None and self._decimal_comma is None:
                 raise UserError(
@@ -106,8 +111,7 @@ class Sheet:
         try:
             return text.cast(pa.float64())
         except pa.ArrowInvalid:
-            number = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"
-            bad = first_match(text, number, wanted=False) or 0
+            bad = first_match(text, NUMBER, wanted=False) or 0
             raise NotNumeric(
                 f"{self.where(bad if rows is None else rows[bad])}: {column[bad].as_py()[:40]!r} "
                 f"in {heading} is not a number; leave a missing sample empty or write NaN"
@@ -125,9 +129,9 @@ class Sheet:
         def anywhere(pattern: str) -> bool:
             return any(first_match(self.texts(c), pattern) is not None for c in self.columns)
 
-        if anywhere(r"^[-+]?[\d.]*,(\d{1,2}|\d{4,})([eE].*)?$|^[-+]?(0|\d{4,}|\d+\.\d{3}),\d+$"):
+        if anywhere(SHOWS_DECIMAL_COMMA):
             return True
-        if anywhere(r"^[-+]?(\d*\.\d+|[\d,]+,\d{3}[.,]\d+)$"):
+        if anywhere(SHOWS_DECIMAL_POINT):
             return False
         return True if self.separator == ";" else None
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from edge_monitor.base.arrays import Doubles, Integers
+from edge_monitor.base.arrays import Doubles, Flags, Integers
 from edge_monitor.base.errors import UserError
 from edge_monitor.payloads.limits import PER_SECOND, likely_unit
 from edge_monitor.recordings.options import Options
@@ -60,7 +60,7 @@ def _from_text(sheet: Sheet, heading: str, options: Options, date: str | None) -
         return _numbers(sheet, heading)
     if date and first_match(texts, r"^\d{1,2}:") is not None:
         texts = pc.binary_join_element_wise(sheet.texts(date), texts, " ")
-    return _iso(texts) or _written(sheet, texts, options)
+    return _iso(texts) or _WrittenTimes(sheet, texts).read(options)
 
 
 def _seconds(column: Any) -> Doubles:
@@ -79,7 +79,7 @@ def _numbers(sheet: Sheet, heading: str) -> Times:
 
 
 def _iso(texts: Any) -> Times | None:
-    """Arrow reads ISO 8601 fifty times as fast as `_written` does. Other times give None."""
+    """Arrow reads ISO 8601 fifty times as fast as `_WrittenTimes` does. Other times give None."""
     kinds: dict[Kind, str | None] = {"zoned": "UTC", "local": None}
     for kind, zone in kinds.items():
         try:
@@ -90,71 +90,99 @@ def _iso(texts: Any) -> Times | None:
     return None
 
 
-def _written(sheet: Sheet, texts: Any, options: Options) -> Times:
-    def refuse(rows: Any, why: str) -> None:
-        rows = np.asarray(rows) & filled
+class _WrittenTimes:
+    """A column of texts, taken apart by the groups of `WRITTEN`. Results have a value per row."""
+
+    def __init__(self, sheet: Sheet, texts: Any) -> None:
+        self._sheet = sheet
+        self._texts = texts
+        self._filled = np.asarray(pc.not_equal(texts, ""))
+        self._groups = pc.extract_regex(pc.utf8_lower(texts), WRITTEN)
+
+    def read(self, options: Options) -> Times:
+        self._refuse(self._groups.is_null(), "is not a time such as 2026-01-31 14:05:00")
+        clock = self._seconds_of_day()
+        if not self._has("a").any():  # There are no dates, so a fall of the clock is a midnight.
+            midnights = np.cumsum(np.diff(clock, prepend=clock[:1]) < -DAY / 2)
+            return Times(clock + DAY * midnights, "elapsed")
+        local = DAY * self._days_since_1970(options) + clock
+        if not self._has("zone").any():
+            return Times(local, "local")
+        self._refuse(~self._has("zone"), "has no time zone, where other rows have one")
+        sign = np.where(self._has("hours", "-"), -1, 1)
+        ahead_of_utc = 3600 * self._number("hours") + 60 * self._number("minutes") * sign
+        return Times(local - ahead_of_utc, "zoned")
+
+    def _seconds_of_day(self) -> Doubles:
+        hour = self._number("hour")
+        minute = self._number("minute")
+        second = self._number("second")
+        hour = np.where(self._has("half"), hour % 12 + 12 * self._has("half", "pm"), hour)
+        # A time with no date may be a duration, and so have any number of hours.
+        too_late = (hour > 24) & self._has("a")
+        self._refuse(too_late | (minute > 59) | (second >= 61), "is no time of day")
+        return np.where(self._filled, 3600 * hour + 60 * minute + second, np.nan)
+
+    def _days_since_1970(self, options: Options) -> Integers:
+        a = self._number_or_month("a")
+        b = self._number_or_month("b")
+        c = self._number("c")
+        year_first = self._has("a", r"\d{4}")
+        open_order = self._has("a", r"^\d\d?$") & self._has("b", r"\d")
+        order = options.dates or self._order(open_order, a, b)
+        month_first = self._has("a", "[a-z]") | (open_order & (order == "mdy"))
+
+        year = np.where(year_first, a, np.where(c < 100, 2000 + c, c))
+        month = np.where(month_first, a, b)
+        day = np.where(year_first, c, np.where(month_first, b, a))
+        first_of_month = ((year - 1970) * 12 + month - 1).astype(int).astype("datetime64[M]")
+        dates = first_of_month.astype("datetime64[D]") + (day - 1).astype(int)
+        outside_its_month = dates.astype("datetime64[M]") != first_of_month
+        self._refuse((month < 1) | (month > 12) | outside_its_month, "is no date")
+        days: Integers = dates.astype(int)
+        return days
+
+    def _order(self, open_order: Flags, a: Doubles, b: Doubles) -> Literal["dmy", "mdy"]:
+        """Settles the rows that may begin with the day or the month, by any row that tells."""
+        may_be_year = open_order & self._has("sep", "-") & ~self._has("c", r"\d{4}")
+        self._refuse(
+            may_be_year, "could begin with the year; write that in full, or pass --dates dmy or mdy"
+        )
+        # Points between the numbers mean that the day comes first, wherever they are used.
+        if (open_order & ((a > 12) | self._has("sep", r"\."))).any():
+            return "dmy"
+        if (open_order & (b > 12)).any():
+            return "mdy"
+        self._refuse(
+            open_order & (a != b), "could begin with the day or the month; pass --dates dmy or mdy"
+        )
+        return "dmy"  # Either order gives the same dates.
+
+    def _text(self, group: str) -> Any:
+        return pc.fill_null(pc.struct_field(self._groups, group), "")
+
+    def _has(self, group: str, pattern: str = ".") -> Flags:
+        return np.asarray(pc.match_substring_regex(self._text(group), pattern))
+
+    def _number(self, group: str) -> Doubles:
+        """A group that is empty or a word gives zero."""
+        text = pc.replace_substring(self._text(group), ",", ".")
+        digits = pc.replace_substring_regex(text, r"^[a-z+]*", "")
+        numbers = pc.if_else(pc.equal(digits, ""), None, digits).cast("float64")
+        values: Doubles = np.nan_to_num(np.asarray(numbers))
+        return values
+
+    def _number_or_month(self, group: str) -> Doubles:
+        abbreviations = pc.utf8_slice_codeunits(self._text(group), 0, 3)
+        month = pc.add(pc.index_in(abbreviations, pa.array(MONTHS)), 1)
+        numbers: Doubles = self._number(group) + np.asarray(pc.fill_null(month, 0))
+        return numbers
+
+    def _refuse(self, rows: Any, why: str) -> None:
+        rows = np.asarray(rows) & self._filled
         if rows.any():
             row = int(rows.argmax())
-            raise UserError(f"{sheet.where(row)}: {texts[row].as_py()[:40]!r} {why}")
-
-    def text(name: str) -> Any:
-        return pc.fill_null(pc.struct_field(parts, name), "")
-
-    def has(name: str, pattern: str = ".") -> Any:
-        return np.asarray(pc.match_substring_regex(text(name), pattern))
-
-    def number(name: str) -> Any:
-        digits = pc.replace_substring_regex(
-            pc.replace_substring(text(name), ",", "."), r"^[a-z+]*", ""
-        )
-        return np.nan_to_num(
-            np.asarray(pc.if_else(pc.equal(digits, ""), None, digits).cast("float64"))
-        )
-
-    def month(name: str) -> Any:
-        named = pc.index_in(pc.utf8_slice_codeunits(text(name), 0, 3), pa.array(MONTHS))
-        return number(name) + 1 + np.asarray(pc.fill_null(named, -1))
-
-    filled = np.asarray(pc.not_equal(texts, ""))
-    parts = pc.extract_regex(pc.utf8_lower(texts), WRITTEN)
-    refuse(parts.is_null(), "is not a time such as 2026-01-31 14:05:00")
-    hour = np.where(has("half"), number("hour") % 12 + 12 * has("half", "pm"), number("hour"))
-    refuse(
-        (hour > 24) & has("a") | (number("minute") > 59) | (number("second") >= 61),
-        "is no time of day",
-    )
-    clock = np.where(filled, 3600 * hour + 60 * number("minute") + number("second"), np.nan)
-    if not has("a").any():
-        midnights = np.cumsum(np.diff(clock, prepend=clock[:1]) < -DAY / 2)
-        return Times(clock + DAY * midnights, "elapsed")
-
-    a = month("a")
-    b = month("b")
-    c = number("c")
-    year_first = has("a", r"\d{4}")
-    either = has("a", r"^\d\d?$") & has("b", r"\d")  # These may begin with the day or the month.
-    order = options.dates
-    if not order:
-        # Points between the numbers mean that the day comes first, wherever they are used.
-        if (either & ((a > 12) | has("sep", r"\."))).any():
-            order = "dmy"
-        elif (either & (b > 12)).any():
-            order = "mdy"
-        short = either & has("sep", "-") & ~has("c", r"\d{4}")
-        refuse(short, "could begin with the year; write that in full, or pass --dates dmy or mdy")
-    if not order:
-        refuse(either & (a != b), "could begin with the day or the month; pass --dates dmy or mdy")
-    month_first = has("a", "[a-z]") | (either & (order == "mdy"))
-    year = np.where(year_first, a, np.where(c < 100, 2000 + c, c))
-    months = np.where(month_first, a, b)
-    day = np.where(year_first, c, np.where(month_first, b, a))
-    first = ((year - 1970) * 12 + months - 1).astype(int).astype("datetime64[M]")
-    days = first.astype("datetime64[D]") + (day - 1).astype(int)
-    refuse((months < 1) | (months > 12) | (days.astype("datetime64[M]") != first), "is no date")
-    if has("zone").any():
-        refuse(~has("zone"), "has no time zone, where other rows have one")
-    ahead = 3600 * number("hours") + 60 * number("minutes") * np.where(has("hours", "-"), -1, 1)
-    return Times(DAY * days.astype(int) + clock - ahead, "zoned" if has("zone").any() else "local")
+            raise UserError(f"{self._sheet.where(row)}: {self._texts[row].as_py()[:40]!r} {why}")
 
 
 def _in_zone(sheet: Sheet, seconds: Doubles, zone: str) -> Doubles:
