@@ -33,9 +33,15 @@ class Ranges:
         return excess
 
     def outside(self, window: Screened) -> list[int]:
-        """The sensors that are beyond the margin, the furthest first."""
+        """The sensors that are beyond the margin, the furthest first.
+
+        Steady ones come before those that move with the work, since a condition such as the oil's
+        temperature takes the pressures with it, and not the other way round.
+        """
         excess = self.excess(window)
-        return sorted(np.flatnonzero(excess > 1).tolist(), key=lambda sensor: -excess[sensor])
+        moves = self._screen.limits.idle_swing > 0
+        sensors: list[int] = np.flatnonzero(excess > 1).tolist()
+        return sorted(sensors, key=lambda sensor: (moves[sensor], -excess[sensor]))
 
     def is_beyond(self, sensor: int, level: float, above: bool) -> bool:
         return bool(level > self._highest[sensor] if above else level < self._lowest[sensor])

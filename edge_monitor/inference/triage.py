@@ -64,7 +64,8 @@ class Triage:
         # A machine whose timing varied in training does not become uncommon by that.
         if not self._timing or not self._screen.calibration.is_uncommon(window.novelty):
             return ""
-        seconds = self._screen.seconds * self._timing.lengthening(window.values, window.broken)
+        dead = frozenset(_dead_sensors(window))
+        seconds = self._screen.seconds * self._timing.lengthening(window.values, dead)
         if not seconds:
             return ""
         way = "longer" if seconds > 0 else "shorter"

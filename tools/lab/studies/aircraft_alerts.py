@@ -71,11 +71,13 @@ def run(options: argparse.Namespace) -> None:
         delays = [pipeline.delay(name, size) for size in sizes]
         caught = [delay for delay in delays if delay < np.inf] or [np.nan]
         step = 0.1 if name == "filter_clogged" else -0.1  # towards health
-        mildest, size = np.nan, typical + 5 * step
+        mildest = np.nan
+        size = typical + 5 * step
         while degradation.state(size) and all(
             pipeline.delay(name, size) <= DEADLINE for _ in range(TRIALS)
         ):
-            mildest, size = size, round(size + step, 1)
+            mildest = size
+            size = round(size + step, 1)
         print(
             f"{name:<19} alerted in {np.isfinite(delays).sum()} of {TRIALS} runs; "
             f"delay: median {np.median(caught):.1f} s, longest {max(caught):.1f} s; "

@@ -49,7 +49,9 @@ def run(options: argparse.Namespace) -> None:
         fit, test = protocol(options.seed)
         for architecture in options.arch:
             bundle = train(fit, Plan.make(MACHINE, architecture), options.seed, CPU)
-            network, inputs, wrong = Network(bundle.script, CPU), bundle.manifest.inputs, 0
+            network = Network(bundle.script, CPU)
+            inputs = bundle.manifest.inputs
+            wrong = 0
             for chosen in np.array_split(np.arange(len(test)), len(test) // 128):
                 logits = network.logits(normalize(inputs, test.windows(inputs, chosen)).values)
                 wrong += (logits.argmax(1) != test.labels[chosen, 0]).sum()

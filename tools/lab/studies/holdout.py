@@ -39,7 +39,9 @@ def run(options: argparse.Namespace) -> None:
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        test, train, bundle = folder / "test", folder / "train", folder / "model.bundle"
+        test = folder / "test"
+        train = folder / "train"
+        bundle = folder / "model.bundle"
         for part, cycles in zip((test, train), np.split(order, [len(order) // 5]), strict=True):
             write_recording([recording.take(np.sort(cycles))], part, machine)
         began = time.monotonic()
