@@ -135,7 +135,7 @@ class AlertLifecycle:
         time = format_time(now.wall)
         events = self._unshelve(time, reason) if self.shelf else []
         if self.active:
-            events.append(self._clear_without_verdict("withdrawn", reason, time, None, reason))
+            events.append(self._clear_without_verdict("ended", reason, time, None, reason))
         return events
 
     def _acknowledge(self, command: Command, time: str) -> list[Alert]:

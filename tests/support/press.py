@@ -1,6 +1,7 @@
 """A made-up machine with short cycles at three rates, so that tests need no download."""
 
 import json
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -82,3 +83,16 @@ def traffic(recording, start=START, singly=False, marks=True):
 
 def cycles(*wear, after=0):
     return traffic(make_recording(wear), START + SECONDS * after)
+
+
+def altered(count, change):
+    """Healthy cycles, after a change to each sensor's (cycle, sample) array."""
+    recording = make_recording([0] * count)
+    streams = {name: change(x).astype("f") for name, x in recording.streams.items()}
+    return replace(recording, streams=streams)
+
+
+def unfamiliar(count):
+    """Every sensor is so noisy that the seal is unknown."""
+    rng = np.random.default_rng(0)
+    return altered(count, lambda x: x + rng.normal(0, x.mean() / 20, x.shape))

@@ -1,8 +1,11 @@
 import pytest
+from rich.console import Console
+from rich.text import Text
 from support.verdicts import play
 
 from edge_monitor.protocol.messages import DaemonStatus, Diagnosis, Verdict, format_time
 from edge_monitor.views.fleet import FleetState
+from edge_monitor.views.terminal import render
 
 WELL, UNKNOWN, WORN = (
     Verdict("optimal", "ok", 1),
@@ -49,3 +52,16 @@ def test_another_model_starts_with_no_verdicts():
     fleet = seen((0, WELL))
     fleet.note_daemon(DaemonStatus("d", "online", "", "cpu", {"rig1": "other"}))
     assert fleet.assets["rig1"].components == []
+
+
+def test_an_asset_that_is_deleted_from_the_broker_leaves_the_fleet():
+    fleet = seen(events=play("33"))
+    fleet.hear("edge-monitor/rig1/alerts/valve", b"", 2)
+    fleet.hear("edge-monitor/rig1/health", b"", 2)
+    assert fleet.assets == {}
+
+
+def test_the_terminal_says_that_an_alert_is_unconfirmed():
+    console = Console(width=100, record=True)
+    console.print(render(seen(events=play("33a" + "?" * 9)), [], Text(), 20))
+    assert "valve: near failure (critical, acknowledged, unconfirmed)" in console.export_text()
