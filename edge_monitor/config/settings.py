@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field, structs
 
 from edge_monitor.base.errors import UserError, suggest
-from edge_monitor.config.formats import Format, Mapping, Tag, check_filter, presets
+from edge_monitor.config.formats import Format, Mapping, Tag, check_format, default_hold
 from edge_monitor.config.machine import MARK, Machine, Windowing
 from edge_monitor.config.tomlfile import PositiveSeconds, Seconds, Table, check_name
 from edge_monitor.protocol import topics
@@ -108,19 +108,11 @@ class Asset(Table, frozen=True):
     def __post_init__(self) -> None:
         if self.model and self.machine:
             raise ValueError("a model holds its machine's description; leave out `machine`")
-        if self.format == "sparkplug" and not self.topics:
-            raise ValueError('Sparkplug needs topics = ["spBv1.0/GROUP/+/NODE/DEVICE"]')
-        fixed = ("native", "float32", "number", "sparkplug")
-        if self.format in fixed and self.mapping != Mapping():
-            raise ValueError(f'the format {self.format} takes no mapping; set format = "json"')
-        for topic in self.topics:
-            check_filter(topic, self.format)
+        check_format(self.format, self.mapping, self.topics)
 
     @property
     def hold_seconds(self) -> float:
-        if self.hold is None and self.format == "json" and not self.mapping.time:
-            return presets()["number"].hold  # stamped on arrival too
-        return presets()[self.format].hold if self.hold is None else self.hold
+        return default_hold(self.format, self.mapping) if self.hold is None else self.hold
 
     @property
     def recorded(self) -> str:

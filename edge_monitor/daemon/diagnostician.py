@@ -29,7 +29,7 @@ from edge_monitor.protocol.topics import OutboundMessage
 from edge_monitor.store.recorder import Recorder
 from edge_monitor.store.sample_log import Bookmark
 from edge_monitor.store.state import Progress, Store
-from edge_monitor.windows.aligner import Window
+from edge_monitor.windows.window import Window
 
 log = structlog.get_logger()
 

@@ -1,4 +1,4 @@
-"""Counts the messages that were left out, and logs them without flooding the journal."""
+"""Counts the messages that were left out, and logs them without flooding the log."""
 
 from collections import Counter
 
@@ -7,8 +7,9 @@ import structlog
 log = structlog.get_logger()
 
 QUIET_SECONDS = 30.0
-MAX_LINES = 20  # per quiet period
-MAX_TOPICS = 10_000  # counted one by one; anyone can invent more
+MAX_LINES = 20  # No more are logged in one quiet period.
+MAX_TOPICS = 10_000  # No more are counted one by one, since any publisher can invent more.
+MAX_TEXT = 300
 
 CAUSES = {
     "late": "it came after its window had closed, or later than `lateness` allows",
@@ -20,18 +21,18 @@ CAUSES = {
 
 class Drops:
     def __init__(self) -> None:
-        self.counts: Counter[tuple[str, str]] = Counter()  # by topic and reason
+        self.counts: Counter[tuple[str, str]] = Counter()  # The keys are a topic and a reason.
         self._logged: set[tuple[str, str]] = set()
         self._unlogged = 0
         self._next_period = 0.0
 
     def add(self, topic: str, reason: str, cause: str = "") -> None:
-        key = (topic[:300], reason)
+        key = (topic[:MAX_TEXT], reason)
         if key not in self.counts and len(self.counts) >= MAX_TOPICS:
             key = ("other topics", reason)
         self.counts[key] += 1
         if reason == "duplicate":
-            return  # ordinary under QoS 1
+            return  # That is ordinary under QoS 1.
         if key in self._logged or len(self._logged) >= MAX_LINES:
             self._unlogged += 1
             return
@@ -40,16 +41,18 @@ class Drops:
             "message dropped",
             topic=key[0],
             reason=reason,
-            cause=(cause or CAUSES[reason])[:300],
+            cause=(cause or CAUSES[reason])[:MAX_TEXT],
             count=self.counts[key],
         )
 
     def tick(self, now: float) -> None:
-        if now >= self._next_period:
-            if self._unlogged:
-                log.warning("more messages dropped", count=self._unlogged, totals=self.totals())
-            self._logged.clear()
-            self._unlogged, self._next_period = 0, now + QUIET_SECONDS
+        if now < self._next_period:
+            return
+        if self._unlogged:
+            log.warning("more messages dropped", count=self._unlogged, totals=self.totals())
+        self._logged.clear()
+        self._unlogged = 0
+        self._next_period = now + QUIET_SECONDS
 
     def totals(self) -> dict[str, int]:
         totals: Counter[str] = Counter()

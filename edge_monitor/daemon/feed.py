@@ -1,21 +1,60 @@
-"""One asset's side of intake: its aligner, its timeouts, and how much of the journal it needs."""
+"""One asset's side of intake: from its entries to the items that the diagnostician works on.
+
+How it works. `take` applies an entry and returns the items that follow from it. `tick` does the
+same for the passing of time. A bookmark is the feed's state at a position of the sample log. After
+a restart, a new feed takes the entries before the bookmark again only to refill its open windows,
+and returns nothing for them. It then takes on the bookmark's state, and all that follows is new.
+
+What always holds: the same entries give the same items, so a restart changes no result.
+"""
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import structlog
 
 from edge_monitor.config.bundle import Bundle
-from edge_monitor.config.machine import MARK
 from edge_monitor.config.settings import Asset
+from edge_monitor.daemon.arrival import Arrival, Moment
+from edge_monitor.daemon.drops import Drops
+from edge_monitor.daemon.load_shedder import Traffic
 from edge_monitor.daemon.work import Item, Silence
+from edge_monitor.payloads.entries import (
+    CommandGiven,
+    Concluded,
+    Conclusion,
+    Entry,
+    History,
+    Loss,
+    Mark,
+    Memory,
+    Samples,
+)
 from edge_monitor.payloads.requests import decode_request
-from edge_monitor.payloads.source import LOST, MEMORY, Entry
+from edge_monitor.protocol import topics
 from edge_monitor.protocol.messages import Command
 from edge_monitor.store.sample_log import Bookmark
-from edge_monitor.windows.aligner import Aligner
-from edge_monitor.windows.timeline import REMEMBERED
+from edge_monitor.windows.aligner import REMEMBERED, Aligner, Position
 
-COMMAND = ""  # in place of a sensor's name, in the journal
+log = structlog.get_logger()
+
+# The messages in flight, which a broker may deliver again, are shared among the fleet. So beyond
+# this many assets each remembers fewer, down to a floor.
+FULLY_REMEMBERED_ASSETS = 64
+FEWEST_REMEMBERED = 4096
+RECEIVING_SECONDS = 0.5  # A source counts as running for this long after its next block is due.
+
+
+class TrailPoint(NamedTuple):
+    position: int  # The sample log had got to here,
+    reach: Position  # and the aligner's samples to here.
+
+
+class WaitingMark(NamedTuple):
+    t: float
+    since: float  # This is in the time that `Moment.listened` counts.
 
 
 class Feed:
@@ -24,87 +63,150 @@ class Feed:
         asset: str,
         bundle: Bundle,
         settings: Asset,
-        emit: Callable[[str, Item], None],
-        drop: Callable[[str, str, str], None],
-        fleet: int,
+        drops: Drops,
+        fleet_size: int,
+        bookmark: Bookmark | None,
     ) -> None:
-        self.asset, self.bundle, self.settings = asset, bundle, settings
-        # The messages in flight, which a broker may deliver again, are shared among the fleet.
-        memory = min(REMEMBERED, max(4096, 64 * REMEMBERED // fleet))
-        self.aligner = Aligner(bundle, settings, self._pass_on, self._count, memory)
-        self.numbers = {sensor: number for number, sensor in enumerate(self.aligner.sensors)}
-        self.messages = 0
-        self.cost = 0  # as the floodgate counts it, since its last review
-        self.paced_until = 0  # the count of messages up to which the floodgate lets it be
-        self.memory: dict[str, bytes] = {}  # its source's
-        self.heard = -math.inf  # when a sample last came
-        self.unmarked = False  # it has taken entries since its last bookmark
-        self.resting = False  # it has timed out, and so has no window open
-        self.behind: Bookmark | None = None  # until which the journal only refills the aligner
-        self._emit, self._drop = emit, drop
-        self._still = (math.nan, 0.0, 0.0)  # the asset's clock, and both times since it stood there
-        self._silent = False
-        self._trail = deque([(0, self.aligner.reach)])  # journal positions, with the reach at each
+        self.asset = asset
+        self.bundle = bundle
+        self.settings = settings
+        self.traffic = Traffic()
+        shared = FULLY_REMEMBERED_ASSETS * REMEMBERED // fleet_size
+        remembered = min(REMEMBERED, max(FEWEST_REMEMBERED, shared))
+        self.aligner = Aligner(bundle, settings, self._count_drop, remembered)
+        self.memory: dict[str, bytes] = {}  # Its source needs this after a restart.
+        self._drops = drops
+        self._numbers = {sensor: number for number, sensor in enumerate(self.aligner.sensors)}
+        self._resumes_at = bookmark  # It is None once the feed has caught up with it.
+        self._arrival = Arrival(settings)
+        self._changed = False  # The next bookmark would differ from the last.
+        self._timed_out = False  # The live clock stands still, and no live window is open.
+        self._silence_reported = False
+        self._newest_mark = -math.inf
+        self._waiting_mark: WaitingMark | None = None
+        self._trail = deque([TrailPoint(0, self.aligner.reach)])
 
-    def take(self, entry: Entry) -> None:
-        _, name, t, hz, data = entry
-        self.unmarked = True
-        if (sensor := self.numbers.get(name)) is not None:
-            self.aligner.add(sensor, t, hz, data)
-        elif name == MARK:
-            self.aligner.mark(t)
-        elif name == COMMAND:
-            self._pass_on(decode_request(data, Command))
-        elif name == LOST:
-            self.aligner.interrupt()
-        elif name.startswith(MEMORY):
-            self.memory = self.memory | {name: data}
+    @property
+    def wants_bookmark(self) -> bool:
+        """An idle asset is bookmarked, so that the sample log need not be kept for it."""
+        return self._changed and self._is_idle
+
+    def is_receiving(self, now: float) -> bool:
+        return now - self.traffic.heard < self.aligner.longest_block + RECEIVING_SECONDS
 
     def has_taken(self, entry: Entry) -> bool:
-        _, name, t, _, data = entry
-        sensor = self.numbers.get(name)
-        return sensor is not None and self.aligner.knows(sensor, t, data)
+        if not isinstance(entry, Samples) or entry.sensor not in self._numbers:
+            return False
+        return self.aligner.knows(self._numbers[entry.sensor], entry.t, entry.block)
 
-    def bookmark(self, position: int) -> Bookmark:
-        return Bookmark(position, self.aligner.place, self.memory)
+    def take(self, entry: Entry) -> Sequence[Item]:
+        self._changed = True
+        aligner = self.aligner
+        if isinstance(entry, Samples):
+            sensor = self._numbers.get(entry.sensor)  # The log may be from another model's time.
+            if sensor is not None:
+                aligner.add(sensor, entry.t, entry.hz, entry.block)
+        elif isinstance(entry, Mark):
+            self._newest_mark = entry.t
+            aligner.mark(entry.t)
+        elif isinstance(entry, CommandGiven):
+            return [decode_request(entry.payload, Command)]
+        elif isinstance(entry, Loss):
+            aligner.interrupt()
+        elif isinstance(entry, History):
+            aligner.expect_history(entry.until, entry.sent)
+        elif isinstance(entry, Memory):
+            self.memory = self.memory | {entry.name: entry.content}  # A bookmark has the old one.
+        else:
+            self._act_on(entry.conclusion)
+        return aligner.take_windows() if aligner.windows else ()
+
+    def take_again(self, position: int, entry: Entry) -> Sequence[Item]:
+        """Take an entry that is read back from the sample log."""
+        if self._resumes_at and position >= self._resumes_at.position:
+            self.catch_up()
+        items = self.take(entry)
+        return () if self._resumes_at else items
 
     def catch_up(self) -> None:
-        """The bookmark has been reached: from here on, all is new."""
-        if self.behind:
-            self.aligner.restore(self.behind.place)
-            self.memory = self.behind.memory
-            self.behind = None
+        """The bookmark has been reached, or the log has ended before it."""
+        if self._resumes_at:
+            self.aligner.restore(self._resumes_at.place)
+            self.memory = self._resumes_at.memory
+            self._resumes_at = None
 
-    def tick(self, now: float, listened: float) -> None:
-        """`listened` runs only while the broker answers, since it may be holding the samples."""
-        clock, since, listened_since = self._still
-        if clock != self.aligner.clock:
-            self._still = (self.aligner.clock, now, listened)
-            self.resting = self._silent = False
-            return
+    def bookmark(self, position: int) -> Bookmark:
+        self._changed = False
+        return Bookmark(position, self.aligner.save(), self.memory)
+
+    def observe(self, now: Moment) -> Concluded | None:
+        """Read the asset's clocks. A conclusion is to be logged and taken like any other entry."""
+        earlier = self.aligner.earlier
+        if self._arrival.has_live_moved(self.aligner.clock, earlier, now):
+            self._timed_out = False
+            self._silence_reported = False
+            self._waiting_mark = None
+        if not earlier:
+            return None
+        conclusion = self._arrival.conclude(earlier, now, self.aligner.longest_block)
+        if conclusion == "clock_reset":
+            log.warning("the asset's clock has gone back; following it", asset=self.asset)
+        return Concluded(self.asset, conclusion) if conclusion else None
+
+    def tick(self, now: Moment) -> list[Item]:
+        """Call it after `observe`."""
+        if self.aligner.clock != self._arrival.live.reading:
+            return []  # A reset has just been followed.
         allowance = self.aligner.longest_block
-        if listened - listened_since > self.settings.timeout + allowance and not self.resting:
-            self.resting = self.unmarked = True
+        if not self._timed_out and self._arrival.has_timed_out(now, allowance):
+            self._timed_out = True
+            self._changed = True
             self.aligner.give_up()
-        if now - since > self.settings.data_timeout + allowance and not self._silent:
-            self._silent = True
-            self._pass_on(Silence())
+        if self._timed_out:
+            self._close_empty_cycles(now, allowance)
+        items: list[Item] = [*self.aligner.take_windows()]
+        silent_for = now.steady - self._arrival.live.moved.steady
+        if not self._silence_reported and silent_for > self.settings.data_timeout + allowance:
+            self._silence_reported = True
+            items.append(Silence())
+        return items
 
     def oldest_needed(self, position: int) -> int:
-        """From where a restart would have to read the journal. Call it after each tick."""
-        trail, reach = self._trail, self.aligner.reach
-        if self.resting:
+        """From where a restart would have to read the sample log. Call it after each tick."""
+        trail = self._trail
+        reach = self.aligner.reach
+        if self._is_idle:
             trail.clear()
-        if not trail or trail[-1][1] != reach:
-            trail.append((position, reach))
-        while len(trail) > 1 and trail[1][1] <= self.aligner.needs:
+        if not trail or trail[-1].reach != reach:
+            trail.append(TrailPoint(position, reach))
+        while len(trail) > 1 and not self.aligner.needs_any_of(trail[1].reach):
             trail.popleft()
-        return trail[0][0]
+        return trail[0].position
 
-    def _pass_on(self, item: Item) -> None:
-        if not self.behind:
-            self._emit(self.asset, item)
+    @property
+    def _is_idle(self) -> bool:
+        return self._timed_out and not self.aligner.earlier
 
-    def _count(self, sensor: str, reason: str) -> None:
-        if not self.behind:
-            self._drop(self.asset, sensor, reason)
+    def _act_on(self, conclusion: Conclusion) -> None:
+        match conclusion:
+            case "replay_begins":
+                self.aligner.expect_replay()
+            case "clock_reset":
+                self.aligner.follow_earlier()
+            case "backlog_paused":
+                self.aligner.release_backlog()
+            case "backlog_ended":
+                self.aligner.end_backlog()
+
+    def _close_empty_cycles(self, now: Moment, allowance: float) -> None:
+        """Marks may go on without samples. The samples get `timeout` to follow each of them."""
+        waiting = self._waiting_mark
+        if waiting is None:
+            self._waiting_mark = WaitingMark(self._newest_mark, now.listened)
+        elif now.listened - waiting.since > self.settings.timeout + allowance:
+            self.aligner.close_empty_cycles(waiting.t)
+            self._waiting_mark = None
+
+    def _count_drop(self, sensor: int, reason: str) -> None:
+        if not self._resumes_at:  # Before the bookmark, it was counted when it first came.
+            self._drops.add(topics.sensor(self.asset, self.aligner.sensors[sensor]), reason)

@@ -1,111 +1,139 @@
-"""Takes messages into their assets' feeds and the journal, and collects the work that comes out."""
+"""Takes messages into their assets' feeds and the sample log, and returns the work that follows.
+
+How it works. A message is routed by its topic to each source that reads it. The source decodes it
+into entries, and the asset's feed turns those into items of work. Before any work is handed over,
+its entries go to the sample log, and it is closed by a bookmark for each asset that it concerns.
+
+What always holds:
+- An asset's items are in the order of its entries, and a bookmark follows the items it covers.
+- A message that cannot be handled is counted and left out. It never stops the others.
+"""
 
 import math
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.config.settings import Asset
-from edge_monitor.daemon import load_shedder
+from edge_monitor.daemon.arrival import Moment
 from edge_monitor.daemon.drops import Drops
-from edge_monitor.daemon.feed import COMMAND, Feed
+from edge_monitor.daemon.feed import Feed
+from edge_monitor.daemon.load_shedder import WINDOW_COST, LoadShedder
 from edge_monitor.daemon.work import Item, Rebirth, Work
 from edge_monitor.mqtt.link import Incoming
+from edge_monitor.payloads.entries import CommandGiven, Concluded, Entry
 from edge_monitor.payloads.limits import Malformed
 from edge_monitor.payloads.requests import decode_request
 from edge_monitor.payloads.router import Router
-from edge_monitor.payloads.source import Entry, Source
+from edge_monitor.payloads.source import Source
 from edge_monitor.protocol import topics
-from edge_monitor.protocol.messages import Command, Ping, Pong
+from edge_monitor.protocol.messages import Ping, Pong
 from edge_monitor.store.sample_log import Bookmark
 
-REBIRTH_PAUSES = (30, 600)  # seconds; doubling while a node keeps needing to be asked
-MAX_AT_ONCE = 64  # items of work, after which a long read is interrupted to hand them over
+# The seconds between two requests for a birth double while a node keeps needing to be asked.
+SHORTEST_REBIRTH_PAUSE = 30
+LONGEST_REBIRTH_PAUSE = 600
+MAX_AT_ONCE = 64  # With this many items of work, a long read is interrupted to hand them over.
 
 Assets = Mapping[str, tuple[Bundle, Asset]]
+
+
+class Asked(NamedTuple):
+    """When a Sparkplug node was last asked for its births, and how long to leave it alone."""
+
+    at: float = -math.inf
+    pause: float = 0.0
 
 
 class Intake:
     def __init__(
         self, keep: Callable[[int, list[Entry]], None] = lambda *_: None, epoch: float = 0.0
     ) -> None:
-        """`keep` is given each entry, with its position, before any work that follows from it.
+        """`keep` appends entries to the sample log, and is given the position of the first.
 
-        `epoch` turns the steady clock into the time of day, for samples that bring none.
+        Adding `epoch` to the steady clock gives the time of day.
         """
-        self.drops, self.gate = Drops(), load_shedder.LoadShedder()
+        self.drops = Drops()
+        self.shedder = LoadShedder()
         self.feeds: dict[str, Feed] = {}
-        self._keep, self.position = keep, 0
-        self._work: Work = []
-        self._due: set[str] = set()  # for a bookmark
+        self.position = 0  # The next entry of the sample log gets this number.
+        self._keep = keep
+        self._epoch = epoch
+        self._now = 0.0
+        # A ping or a command is routed to its feed with no source.
         self._router: Router[tuple[Feed, Source | None]] = Router()
         self._sources: dict[str, list[Source]] = {}
-        self._asked: dict[str, tuple[float, float]] = {}  # for a rebirth: when, and the pause
-        self._now = 0.0
-        self._epoch = epoch
+        self._asked: dict[str, Asked] = {}  # The keys are the topics to ask on.
+        # These three are gathered until the next hand-over.
+        self._entries: list[Entry] = []
+        self._work: Work = []
+        self._to_bookmark: set[str] = set()
 
     @property
     def filters(self) -> list[str]:
         return self._router.filters
 
+    def message_counts(self) -> dict[str, int]:
+        return {asset: feed.traffic.messages for asset, feed in self.feeds.items()}
+
     def watch(
         self,
         assets: Assets,
         bookmarks: Mapping[str, Bookmark],
-        journal: Iterable[tuple[int, list[Entry]]],
+        records: Iterable[tuple[int, list[Entry]]],
     ) -> Iterator[Work]:
-        """Go on with these assets. A new or changed one is rebuilt from the journal.
+        """Go on with these assets. A new or changed one is rebuilt from the sample log's records.
 
         A changed one carries on from where it is, and a new one from its bookmark.
         """
-        feeds, rebuilt = {}, {}
+        rebuilt = {}
         for asset, (bundle, settings) in assets.items():
-            feed = self.feeds.get(asset)
-            if not feed or feed.bundle is not bundle or feed.settings != settings:
-                place = feed.bookmark(self.position) if feed else None
-                rebuilt[asset] = feed = Feed(
-                    asset, bundle, settings, self._queue, self._drop, len(assets)
-                )
-                feed.behind = place or bookmarks.get(asset)
-            feeds[asset] = feed
-        self.feeds = feeds
+            old = self.feeds.get(asset)
+            if not old or old.bundle is not bundle or old.settings != settings:
+                bookmark = old.bookmark(self.position) if old else bookmarks.get(asset)
+                rebuilt[asset] = Feed(asset, bundle, settings, self.drops, len(assets), bookmark)
+        self.feeds = {asset: rebuilt.get(asset) or self.feeds[asset] for asset in assets}
+        self.shedder.watch({asset: feed.traffic for asset, feed in self.feeds.items()})
         self._route(rebuilt)
-        self.position = max([self.position, *(b.position for b in bookmarks.values())])
-        for first, entries in journal if rebuilt else ():
-            for position, entry in enumerate(entries, first):
-                if feed := rebuilt.get(entry[0]):
-                    if feed.behind and position >= feed.behind.position:
-                        feed.catch_up()
-                    feed.take(entry)
-            self.position = max(self.position, first + len(entries))
-            yield self._collect(first + len(entries))
+
+        for bookmark in bookmarks.values():
+            self.position = max(self.position, bookmark.position)
+        if rebuilt:
+            yield from self._read_back(rebuilt, records)
         for asset, feed in rebuilt.items():
             feed.catch_up()
             self._sources[asset][0].recall(feed.memory)
 
     def receive(self, batch: Sequence[Incoming], now: float) -> Iterator[Work]:
-        entries: list[Entry] = []
-        closed, router = self.gate.closed, self._router
-        self._now, arrival = now, now + self._epoch
+        """`now` is the steady clock's time."""
+        self._now = now
+        arrival = now + self._epoch
+        router = self._router
+        refused = self.shedder.refused
+        entries = self._entries
         for message in batch:
-            topic, payload = message.topic, message.payload
+            topic = message.topic
+            payload = message.payload
             for feed, source in router[topic]:
-                feed.messages += 1
-                feed.cost += 1 + len(payload) // load_shedder.BYTES_PER_MESSAGE
+                traffic = feed.traffic
+                traffic.messages += 1
+                traffic.payload_bytes += len(payload)
                 try:
-                    if not source:
-                        read = self._read_request(feed, message)
-                    elif feed.asset in closed:
+                    if source is None:
+                        self._read_request(feed, message)
+                    elif feed.asset in refused:
                         self.drops.add(topic, "flood")
                         source.note_loss()
-                        continue
-                    elif read := source.read(topic, payload, arrival):
-                        feed.heard = now
-                    for entry in read:
-                        if message.duplicate and feed.has_taken(entry):
-                            self.drops.add(topic, "duplicate")
-                        else:
-                            feed.take(entry)
+                    else:
+                        for entry in source.read(topic, payload, arrival):
+                            traffic.heard = now
+                            if message.duplicate and feed.has_taken(entry):
+                                self.drops.add(topic, "duplicate")
+                                continue
+                            # This is `_take`, written out to spare each message a call.
+                            if items := feed.take(entry):
+                                self._queue(feed, items)
                             entries.append(entry)
                 except Malformed as error:
                     self.drops.add(topic, "malformed", str(error))
@@ -113,77 +141,103 @@ class Intake:
                     # A crash would only bring this message back, and leave every asset unwatched.
                     self.drops.add(topic, "bug", repr(error))
             if len(self._work) >= MAX_AT_ONCE:
-                yield self._hand_over(entries)
-                entries = []
-        yield self._hand_over(entries)
+                yield self._hand_over()
+        yield self._hand_over()
 
     def tick(self, now: float, listened: float) -> tuple[Work, int]:
-        """Also gives the position before which the journal can go, once that work is done."""
-        self.drops.tick(now)
-        for asset, feed in self.feeds.items():
-            feed.tick(now, listened)
-            if feed.resting and feed.unmarked:
-                self._due.add(asset)
-        self.gate.review(now, self.feeds)
-        needed = min(feed.oldest_needed(self.position) for feed in self.feeds.values())
-        return self._collect(self.position), needed
+        """Also gives the position before which the sample log can go, once that work is done.
 
-    def _route(self, rebuilt: Container[str]) -> None:
-        self._router, before, self._sources = Router(), self._sources, {}
+        `listened` is a clock that runs only while the broker answers.
+        """
+        moment = Moment(now, listened, now + self._epoch)
+        self.drops.tick(now)
+        self.shedder.review(now)
+        for feed in self.feeds.values():
+            if conclusion := feed.observe(moment):
+                self._take(feed, conclusion)
+            self._queue(feed, feed.tick(moment))
+            if feed.wants_bookmark:
+                self._to_bookmark.add(feed.asset)
+        work = self._hand_over()
+        return work, min(feed.oldest_needed(self.position) for feed in self.feeds.values())
+
+    def _route(self, rebuilt: Mapping[str, Feed]) -> None:
+        self._sources = {
+            asset: self._open_sources(feed) if asset in rebuilt else self._sources[asset]
+            for asset, feed in self.feeds.items()
+        }
+        self._router = Router()
         for asset, feed in self.feeds.items():
-            self._sources[asset] = self._open(feed) if asset in rebuilt else before[asset]
             for source in self._sources[asset]:
                 self._router.add(source.filters, (feed, source))
             self._router.add([topics.ping(asset), topics.command(asset)], (feed, None))
 
-    def _open(self, feed: Feed) -> list[Source]:
-        asset, machine = feed.asset, feed.bundle.manifest.machine
+    def _open_sources(self, feed: Feed) -> list[Source]:
+        """The configured source and, unless that can read a replay too, one for replays."""
         every = [feed.settings]
         if not feed.settings.is_plain:
-            every.append(Asset(topics=[topics.replayed(asset, "+")]))
-        want_birth = partial(self._want_birth, asset)
-        return [Source(asset, machine, settings, self.drops.add, want_birth) for settings in every]
+            every.append(Asset(topics=[topics.replayed(feed.asset, "+")]))
+        machine = feed.bundle.manifest.machine
+        want_birth = partial(self._want_birth, feed.asset)
+        return [Source(feed.asset, machine, each, self.drops.add, want_birth) for each in every]
 
-    def _read_request(self, feed: Feed, message: Incoming) -> list[Entry]:
+    def _read_back(
+        self, feeds: Mapping[str, Feed], records: Iterable[tuple[int, list[Entry]]]
+    ) -> Iterator[Work]:
+        for first, entries in records:
+            for position, entry in enumerate(entries, first):
+                feed = feeds.get(entry.asset)
+                if feed and (items := feed.take_again(position, entry)):
+                    self._queue(feed, items)
+            end = first + len(entries)
+            self.position = max(self.position, end)
+            yield self._take_work(end)
+
+    def _read_request(self, feed: Feed, message: Incoming) -> None:
         if message.topic == topics.ping(feed.asset):
-            receiving = self._now - feed.heard < feed.aligner.longest_block + 0.5
-            request = decode_request(message.payload, Ping).request
-            self._work.append((feed.asset, Pong(request, receiving)))
-            self.gate.pinged(feed, self._now)
+            ping = decode_request(message.payload, Ping)
+            receiving = feed.is_receiving(self._now)
+            if ping.replay and not receiving and not message.retain:
+                self._take(feed, Concluded(feed.asset, "replay_begins"))
+            self._work.append((feed.asset, Pong(ping.request, receiving)))
+            self.shedder.pinged(feed.asset, self._now)
         elif message.retain:
             self.drops.add(message.topic, "retained")
         else:
-            decode_request(message.payload, Command)
-            return [(feed.asset, COMMAND, 0.0, 0.0, message.payload)]
-        return []
+            self._take(feed, CommandGiven(feed.asset, message.payload))
 
     def _want_birth(self, asset: str, topic: str) -> None:
-        """Sparingly, since a birth goes to every consumer in the plant."""
-        shortest, longest = REBIRTH_PAUSES
-        asked, pause = self._asked.get(topic, (-math.inf, 0.0))
-        if self._now >= asked + pause:
-            again = self._now < asked + 2 * pause
-            self._asked[topic] = (self._now, min(2 * pause, longest) if again else shortest)
-            self._work.append((asset, Rebirth(topic)))
+        """Ask sparingly, since a birth goes to every consumer in the plant."""
+        asked = self._asked.get(topic, Asked())
+        if self._now < asked.at + asked.pause:
+            return
+        pause: float = SHORTEST_REBIRTH_PAUSE
+        if self._now < asked.at + 2 * asked.pause:
+            pause = min(2 * asked.pause, LONGEST_REBIRTH_PAUSE)
+        self._asked[topic] = Asked(self._now, pause)
+        self._work.append((asset, Rebirth(topic)))
 
-    def _queue(self, asset: str, item: Item) -> None:
-        self._work.append((asset, item))
-        self._due.add(asset)
-        self.feeds[asset].cost += load_shedder.WINDOW
+    def _take(self, feed: Feed, entry: Entry) -> None:
+        """An entry that raises is not logged, or it would raise again at every start."""
+        self._queue(feed, feed.take(entry))
+        self._entries.append(entry)
 
-    def _drop(self, asset: str, sensor: str, reason: str) -> None:
-        self.drops.add(topics.sensor(asset, sensor), reason)
+    def _queue(self, feed: Feed, items: Sequence[Item]) -> None:
+        for item in items:
+            self._work.append((feed.asset, item))
+            self._to_bookmark.add(feed.asset)
+            feed.traffic.other_cost += WINDOW_COST
 
-    def _hand_over(self, entries: list[Entry]) -> Work:
-        if entries:
-            self._keep(self.position, entries)
-            self.position += len(entries)
-        return self._collect(self.position)
+    def _hand_over(self) -> Work:
+        if self._entries:
+            self._keep(self.position, self._entries)
+            self.position += len(self._entries)
+            self._entries.clear()
+        return self._take_work(self.position)
 
-    def _collect(self, position: int) -> Work:
-        work, self._work = self._work, []
-        for asset in self._due:
-            self.feeds[asset].unmarked = False
-            work.append((asset, self.feeds[asset].bookmark(position)))
-        self._due.clear()
+    def _take_work(self, position: int) -> Work:
+        work = self._work
+        work += [(asset, self.feeds[asset].bookmark(position)) for asset in self._to_bookmark]
+        self._work = []
+        self._to_bookmark.clear()
         return work

@@ -73,10 +73,10 @@ class Pipeline:
     @property
     def flooding(self) -> list[str]:
         """The assets whose messages are being refused."""
-        return sorted(self._intake.gate.closed)
+        return sorted(self._intake.shedder.refused)
 
     def counts(self) -> Counts:
-        messages = {asset: feed.messages for asset, feed in self._intake.feeds.items()}
+        messages = self._intake.message_counts()
         return Counts(messages, dict(self._intake.drops.counts), dict(self._diagnostician.windows))
 
     def drops_by_reason(self) -> dict[str, int]:
@@ -94,10 +94,10 @@ class Pipeline:
         self._intake = Intake(self._sample_log.append, self._epoch)
 
     def note_connected(self, now: float) -> None:
-        self._intake.gate.connected(now)
+        self._intake.shedder.connected(now)
 
     def is_hurried(self, now: float) -> bool:
-        return now - self._intake.gate.last_ping < HURRY_SECONDS
+        return now - self._intake.shedder.last_ping < HURRY_SECONDS
 
     def receive(self, batch: Sequence[Incoming], now: float) -> Iterator[Work]:
         return self._intake.receive(batch, now)
@@ -106,13 +106,13 @@ class Pipeline:
         """With `review_load` and `end_read`, this tells whether the daemon is falling behind."""
         sampled = sum(len(message.payload) for message in batch[::SIZE_SAMPLE_STEP])
         size = sampled * min(SIZE_SAMPLE_STEP, len(batch))
-        self._intake.gate.reading(len(batch) + size // load_shedder.BYTES_PER_MESSAGE, now)
+        self._intake.shedder.reading(len(batch) + size // load_shedder.BYTES_PER_MESSAGE, now)
 
     def review_load(self, now: float) -> None:
-        self._intake.gate.review(now, self._intake.feeds)
+        self._intake.shedder.review(now)
 
     def end_read(self, now: float) -> None:
-        self._intake.gate.done_reading(now)
+        self._intake.shedder.done_reading(now)
 
     def tick_intake(self, now: float, listened: float) -> tuple[Work, int]:
         """Also give the position for `release_samples`, to be called once that work is done."""

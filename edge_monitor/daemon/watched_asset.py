@@ -21,7 +21,7 @@ from edge_monitor.protocol.messages import (
     format_time,
 )
 from edge_monitor.store.recorder import Recorded, Recorder
-from edge_monitor.windows.aligner import Window
+from edge_monitor.windows.window import Window
 
 log = structlog.get_logger()
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from edge_monitor.protocol.messages import Command, Pong
 from edge_monitor.store.sample_log import Bookmark
-from edge_monitor.windows.aligner import Window
+from edge_monitor.windows.window import Window
 
 
 class Silence:
@@ -19,4 +19,4 @@ class Rebirth(NamedTuple):
 
 # A pong queues behind the windows, so that it is published after their diagnoses.
 Item = Window | Silence | Command | Pong | Rebirth | Bookmark
-Work = list[tuple[str, Item]]  # by asset
+Work = list[tuple[str, Item]]  # Each item comes with its asset.

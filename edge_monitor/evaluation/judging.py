@@ -8,9 +8,9 @@ from edge_monitor.inference.judgement import Judgement
 from edge_monitor.inference.model import Model
 from edge_monitor.protocol.messages import Verdict
 from edge_monitor.training.examples import Examples
-from edge_monitor.windows.aligner import Window
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.schedule import Span
+from edge_monitor.windows.window import Window
 
 NO_STATE = -1
 

@@ -15,7 +15,7 @@ from edge_monitor.inference.ranges import Ranges
 from edge_monitor.inference.screening import Screen, Screened
 from edge_monitor.inference.triage import Triage, too_few_sensors
 from edge_monitor.protocol.messages import Evidence, Verdict
-from edge_monitor.windows.aligner import Window
+from edge_monitor.windows.window import Window
 
 STEEPNESS = 8  # The confidence is 0.5 at the threshold, and 0.96 at 1.5 times it.
 LEAST_SCORE = 1e-3

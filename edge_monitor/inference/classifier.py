@@ -34,9 +34,9 @@ from edge_monitor.inference.torchscript import Network, choose_device, use_one_t
 from edge_monitor.inference.triage import Triage, too_few_sensors
 from edge_monitor.inference.verdicts import Weighed, Weighing
 from edge_monitor.protocol.messages import Verdict
-from edge_monitor.windows.aligner import Window
 from edge_monitor.windows.normalizer import offsets
 from edge_monitor.windows.ring import Stream
+from edge_monitor.windows.window import Window
 
 
 class Examined(NamedTuple):

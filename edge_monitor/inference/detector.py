@@ -7,7 +7,7 @@ from edge_monitor.config.bundle import Bundle
 from edge_monitor.config.machine import Machine
 from edge_monitor.config.settings import Device
 from edge_monitor.inference.judgement import Judgement
-from edge_monitor.windows.aligner import Window
+from edge_monitor.windows.window import Window
 
 
 class Detector(Protocol):

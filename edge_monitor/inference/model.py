@@ -8,8 +8,8 @@ from edge_monitor.config.settings import Device
 from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.judgement import Judgement
 from edge_monitor.protocol.messages import Diagnosis, format_time, make_id
-from edge_monitor.windows.aligner import Window
 from edge_monitor.windows.warm_up import warm_up
+from edge_monitor.windows.window import Window
 
 BATCH = 64  # windows
 

@@ -8,10 +8,10 @@ from edge_monitor.inference.rest import Rest
 from edge_monitor.inference.screening import Screen, Screened
 from edge_monitor.inference.skew import SkewCorrector
 from edge_monitor.inference.timing import Timing
-from edge_monitor.windows.aligner import Window
 from edge_monitor.windows.quality import FROZEN, NO_DATA, SensorProblems
 from edge_monitor.windows.schedule import Span
 from edge_monitor.windows.template import load_template
+from edge_monitor.windows.window import Window
 
 TWO_SOURCES = "two sources are sending as this asset; give each machine an asset of its own"
 STALLED = "the machine stands still at working levels"

@@ -8,8 +8,8 @@ from edge_monitor.config.bundle import Bundle
 from edge_monitor.config.settings import Device
 from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.judgement import Judgement
-from edge_monitor.windows.aligner import Window
 from edge_monitor.windows.quality import NO_DATA
+from edge_monitor.windows.window import Window
 
 
 class Untrained(Detector):

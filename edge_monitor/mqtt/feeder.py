@@ -134,7 +134,8 @@ class Feeder:
         )
 
     async def _ping(self) -> None:
-        await self._publish(topics.ping(self._asset), Ping(f"{self._name}:{self._sent}").encode())
+        ping = Ping(f"{self._name}:{self._sent}", replay=self._sent == 0)
+        await self._publish(topics.ping(self._asset), ping.encode())
 
     async def _hear(self, batch: Sequence[Incoming]) -> None:
         self._news.set()

@@ -3,55 +3,64 @@
 import re
 from functools import lru_cache
 
-from edge_monitor.config.formats import Mapping
+from edge_monitor.config.formats import Mapping, split_name
+from edge_monitor.payloads.decoder import Decoded, Row, RowDecoder
 from edge_monitor.payloads.limits import PER_SECOND, Malformed, check_time
-from edge_monitor.payloads.rows import Row
 
-TEXT = r'"(?:[^"\\]++|\\.)*+"'
+SERIES = r"(?:[^\\ \n]++|\\.)++"  # The measurement with its tags.
 KEY = r"(?:[^\\ ,=\n]++|\\.)++"
+TEXT = r'"(?:[^"\\]++|\\.)*+"'
 VALUE = rf"{TEXT}|[^ ,\r\n]++"
+MORE_FIELDS = rf"(?:,{KEY}=(?:{VALUE}))*+"
+STAMP = r"-?\d{1,19}"
 # The first field has groups of its own, since most lines have no other.
-LINE = re.compile(
-    rf"^[ \t]*+(?:#.*|((?:[^\\ \n]++|\\.)++) ({KEY})=({VALUE})((?:,{KEY}=(?:{VALUE}))*+)"
-    r"(?: (-?\d{1,19}))?[ \r]*$|(\S.*))",
-    re.MULTILINE,
-)
+POINT = rf"({SERIES}) ({KEY})=({VALUE})({MORE_FIELDS})(?: ({STAMP}))?[ \r]*$"
+COMMENT = r"#.*"
+ANYTHING_ELSE = r"(\S.*)"
+LINE = re.compile(rf"^[ \t]*+(?:{COMMENT}|{POINT}|{ANYTHING_ELSE})", re.MULTILINE)
 FIELD = re.compile(rf",({KEY})=({VALUE})")
+
 WORDS = dict.fromkeys(["t", "T", "true", "True", "TRUE"], 1.0)
 WORDS |= dict.fromkeys(["f", "F", "false", "False", "FALSE"], 0.0)
 
 
-class LineProtocol:
-    def __init__(self, mapping: Mapping) -> None:
-        self._unit, self._template = mapping.time_unit or "ns", mapping.name or "{key}"
-        self._tag = lru_cache(4096)(self._name)
+class LineProtocol(RowDecoder):
+    def __init__(self, mapping: Mapping, filters: list[str]) -> None:
+        super().__init__(mapping, filters)
+        self._unit = mapping.time_unit or "ns"
+        self._name = split_name(mapping.name or "{key}")
+        self._tag = lru_cache(4096)(self._make_tag)
 
-    def __call__(self, topic: str, payload: bytes, arrival: float) -> list[Row]:
+    def decode(self, topic: str, payload: bytes, arrival: float) -> Decoded:
         rows: list[Row] = []
-        per_second, tag, checked = PER_SECOND[self._unit], self._tag, False
+        per_second = PER_SECOND[self._unit]
+        tag = self._tag
+        unit_checked = False
         for series, key, value, more, stamp, bad in LINE.findall(payload.decode(errors="replace")):
             if bad:
                 raise Malformed(f"not line protocol: {bad[:80]!r}")
             if not series:
-                continue
-            if stamp and not checked:
+                continue  # The line is a comment.
+            if stamp and not unit_checked:
                 check_time(int(stamp), self._unit)
-                checked = True
+                unit_checked = True
             t = int(stamp) / per_second if stamp else arrival
             rows.append((t, tag(topic, series, key), _number(value)))
             if more:
-                rows += [(t, tag(topic, series, k), _number(v)) for k, v in FIELD.findall(more)]
-        return rows
+                for key, value in FIELD.findall(more):
+                    rows.append((t, tag(topic, series, key), _number(value)))
+        return Decoded(rows)
 
-    def _name(self, topic: str, series: str, key: str) -> str:
+    def _make_tag(self, topic: str, series: str, key: str) -> str:
         measurement, *pairs = re.findall(r"(?:[^\\,]|\\.)+", series) or [""]
-        tags = [re.split(r"(?<!\\)=", pair, maxsplit=1) for pair in pairs]
-        fields = {f"tags.{_plain(tag[0])}": _plain(tag[-1]) for tag in tags}
-        fields |= {"topic": topic, "name": _plain(measurement), "key": _plain(key)}
-        return re.sub(r"\{(.*?)\}", lambda field: fields.get(field[1], ""), self._template)
+        fields = {"topic": topic, "name": _unescape(measurement), "key": _unescape(key)}
+        for pair in pairs:
+            sides = re.split(r"(?<!\\)=", pair, maxsplit=1)
+            fields[f"tags.{_unescape(sides[0])}"] = _unescape(sides[-1])
+        return "".join(part.text + fields.get(part.field, "") for part in self._name)
 
 
-def _plain(text: str) -> str:
+def _unescape(text: str) -> str:
     return re.sub(r"\\([ ,=])", r"\1", text)
 
 

@@ -3,9 +3,12 @@
 from edge_monitor.config.machine import MAX_HZ
 
 MAX_BYTES = 1 << 20
-MAX_SAMPLES = 1 << 16  # of a block
-LONGEST_BLOCK = 600  # seconds
-LATEST_TIME = 1e11  # the year 5138; today's time in milliseconds is beyond it
+MAX_SAMPLES = 1 << 16  # A block has at most this many.
+LONGEST_BLOCK = 600  # Seconds.
+LATEST_TIME = 1e11  # This is the year 5138. Today's time in milliseconds is beyond it.
+# The years 2001 and 2103, in epoch seconds.
+LIKELY_FROM = 1e9
+LIKELY_UNTIL = 4.2e9
 
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -16,14 +19,17 @@ class Malformed(Exception):
 
 
 def likely_unit(stamp: float) -> str | None:
-    """The one in which it falls between the years 2001 and 2103."""
-    return next((unit for unit, n in PER_SECOND.items() if 1e9 <= stamp / n < 4.2e9), None)
+    """The unit in which the stamp is a time of this century."""
+    for unit, per_second in PER_SECOND.items():
+        if LIKELY_FROM <= stamp / per_second < LIKELY_UNTIL:
+            return unit
+    return None
 
 
 def check_time(stamp: float, unit: str = "s") -> None:
-    if 1e9 <= stamp / PER_SECOND[unit] < 4.2e9:
+    if LIKELY_FROM <= stamp / PER_SECOND[unit] < LIKELY_UNTIL:
         return
-    if (likely := likely_unit(stamp)) and likely != unit:
+    if likely := likely_unit(stamp):
         raise Malformed(
             f"the time {stamp:.0f} is probably in {UNIT_NAMES[likely]}, "
             f"where epoch {UNIT_NAMES[unit]} are expected"
@@ -33,7 +39,8 @@ def check_time(stamp: float, unit: str = "s") -> None:
 
 
 def check_block(samples: int, hz: float, native_hz: float) -> None:
-    if not (least := min(native_hz, 1 / LONGEST_BLOCK)) <= hz <= MAX_HZ:
+    least = min(native_hz, 1 / LONGEST_BLOCK)
+    if not least <= hz <= MAX_HZ:
         raise Malformed(f"hz is {hz:g}; it must be from {least:.2g} to {MAX_HZ:g}")
     if not 0 < samples <= MAX_SAMPLES or samples > max(1, hz * LONGEST_BLOCK):
         raise Malformed(

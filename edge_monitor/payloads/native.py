@@ -1,20 +1,14 @@
 """The formats with one sensor to a topic: our own JSON, and the same packed as float32."""
 
-import math
 import struct
-from array import array
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any
 
 import msgspec
 
-from edge_monitor.payloads.limits import Malformed, check_time
-from edge_monitor.payloads.rows import read_json
+from edge_monitor.payloads.decoder import Block, BlockDecoder, read_json
+from edge_monitor.payloads.limits import Malformed, likely_unit
+from edge_monitor.payloads.values import pack
 
-PACKED = struct.Struct("<df")  # the time and the rate, which is 0 for the native one
-
-Block = tuple[float, float | None, bytes]  # the first sample's time, any rate, and float32 samples
+HEADER = struct.Struct("<df")  # The time, and the rate or 0 for the sensor's own.
 
 
 class Mark(msgspec.Struct, gc=False):
@@ -26,43 +20,36 @@ class Samples(Mark, gc=False):
     hz: float | None = None
 
 
-_samples, _mark = msgspec.json.Decoder(Samples), msgspec.json.Decoder(Mark)
+_samples = msgspec.json.Decoder(Samples)
+_mark = msgspec.json.Decoder(Mark)
 
 
-def decode_json(payload: bytes) -> Block:
-    message = read_json(payload, _samples)
-    values = message.v
-    return message.t, message.hz, pack(values if type(values) is list else (values,))
+class NativeJson(BlockDecoder):
+    def decode(self, payload: bytes) -> Block:
+        try:
+            message = _samples.decode(payload)  # This spares a sound message one call.
+        except (ValueError, RecursionError):
+            message = read_json(payload, _samples)
+        values = message.v
+        return message.t, message.hz, pack(values if isinstance(values, list) else (values,))
+
+    def decode_mark(self, payload: bytes) -> float:
+        mark: Mark = read_json(payload, _mark)
+        return mark.t
 
 
-def decode_float32(payload: bytes) -> Block:
-    if len(payload) < PACKED.size or len(payload) % 4:
-        raise Malformed(f"{len(payload)} bytes are not a header of 12 and whole float32 samples")
-    t, hz = PACKED.unpack_from(payload)
-    return t, hz or None, payload[PACKED.size :]
+class Float32(BlockDecoder):
+    def decode(self, payload: bytes) -> Block:
+        if len(payload) < HEADER.size or len(payload) % 4:
+            raise Malformed(
+                f"{len(payload)} bytes are not a header of 12 and whole float32 samples"
+            )
+        t, hz = HEADER.unpack_from(payload)
+        return t, hz or None, payload[HEADER.size :]
 
+    def decode_mark(self, payload: bytes) -> float:
+        t, _, _ = self.decode(payload)
+        return t
 
-def decode_mark(payload: bytes, packed: bool) -> float:
-    t: float = decode_float32(payload)[0] if packed else read_json(payload, _mark).t
-    check_time(t)
-    return t
-
-
-def pack(values: Sequence[Any]) -> bytes:
-    """What is no number is missing. What is too large for float32 is infinite, and so is too."""
-    try:
-        return _packer(len(values))(*values)
-    except (struct.error, OverflowError):
-        return array("f", [*map(as_number, values)]).tobytes()
-
-
-@lru_cache(256)
-def _packer(count: int) -> Callable[..., bytes]:
-    return struct.Struct(f"{count}f").pack
-
-
-def as_number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
+    def recognizes(self, topic: str, payload: bytes) -> bool:
+        return likely_unit(self.decode_mark(payload)) == "s"

@@ -9,10 +9,12 @@ from edge_monitor.protocol.messages import Command, Ping
 
 T = TypeVar("T", Command, Ping)
 
+MAX_REQUEST_BYTES = 8 << 10
+
 
 def decode_request(payload: bytes, shape: type[T]) -> T:
-    if len(payload) > 8192:
-        raise Malformed("larger than the limit of 8 KiB")
+    if len(payload) > MAX_REQUEST_BYTES:
+        raise Malformed(f"larger than the limit of {MAX_REQUEST_BYTES >> 10} KiB")
     try:
         return msgspec.json.decode(payload, type=shape)
     except (ValueError, RecursionError) as error:

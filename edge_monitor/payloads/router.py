@@ -6,7 +6,9 @@ from paho.mqtt.matcher import MQTTMatcher
 
 T = TypeVar("T")
 
-MAX_TOPICS = 200_000  # remembered; anyone can invent more
+# Only so many topics are remembered, since any publisher can invent more.
+MAX_TOPICS = 200_000
+MAX_TOPIC_LENGTH = 300
 
 
 class Router(dict[str, tuple[T, ...]]):
@@ -28,6 +30,6 @@ class Router(dict[str, tuple[T, ...]]):
     def __missing__(self, topic: str) -> tuple[T, ...]:
         matches = self._matcher.iter_match(topic)  # type: ignore[no-untyped-call]
         found = tuple(dict.fromkeys(target for targets in matches for target in targets))
-        if len(self) < MAX_TOPICS and len(topic) < 300:
+        if len(self) < MAX_TOPICS and len(topic) < MAX_TOPIC_LENGTH:
             self[topic] = found
         return found

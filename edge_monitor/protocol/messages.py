@@ -154,6 +154,7 @@ class DaemonStatus(Message, frozen=True):
 
 class Ping(Message, frozen=True):
     request: str
+    replay: bool = False  # A replay begins, so samples that go back in time are no backlog.
 
 
 class Pong(Message, frozen=True):

@@ -10,7 +10,8 @@ from edge_monitor.config.settings import Asset
 from edge_monitor.inference.model import BATCH, Model
 from edge_monitor.protocol.messages import Diagnosis
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.windows.aligner import Aligner, Window
+from edge_monitor.windows.aligner import Aligner
+from edge_monitor.windows.window import Window
 
 
 class Outcome(NamedTuple):
@@ -49,8 +50,7 @@ def diagnose_recording(
 def _windows(
     recording: Recording, bundle: Bundle, settings: Asset, times: Doubles, marks: bool
 ) -> Iterator[Window]:
-    closed: list[Window] = []
-    aligner = Aligner(bundle, settings, closed.append, lambda *_: None)
+    aligner = Aligner(bundle, settings)
     for row, row_start in enumerate(times.tolist()):
         for piece in recording.pieces(row):
             start = row_start + piece.offset
@@ -59,7 +59,6 @@ def _windows(
             for number, sensor in enumerate(aligner.sensors):
                 if block := piece.streams[sensor].tobytes():
                     aligner.add(number, start, recording.hz(sensor), block)
-            yield from closed
-            closed.clear()
+            yield from aligner.take_windows()
     aligner.flush()
-    yield from closed
+    yield from aligner.take_windows()

@@ -1,7 +1,13 @@
-"""The samples, marks and commands that are not yet dealt with, in files that outlive the process.
+"""The entries that are not yet dealt with, in files that outlive the process.
 
-Entries are numbered as they come. A file is named by the position of its first entry, and holds
-records: a length, a checksum, and the MessagePack of a position and the entries from there on.
+How it works. Entries are numbered as they come, and that number is their position. A file is named
+by the position of its first entry, and holds records: a length, a checksum, and the MessagePack of
+a position and the entries from there on. After a restart, the entries before an asset's bookmark
+only refill its open windows, and those after it are dealt with as if they had just come.
+
+What always holds:
+- An entry is in the log before any work that follows from it is begun.
+- A file is only ever appended to, so a crash can damage nothing but its last record.
 """
 
 import os
@@ -14,13 +20,18 @@ from zlib import crc32
 import msgspec
 
 from edge_monitor.base.problem import DaemonProblem
-from edge_monitor.payloads.source import Entry
+from edge_monitor.payloads.entries import CommandGiven, Entry, Loss, Mark, Memory, Samples
 from edge_monitor.windows.state import AlignerState
 
-SUFFIX = ".journal-1"
-HEADER = struct.Struct("<II")
+SUFFIX = ".journal-2"
+SUFFIX_1 = ".journal-1"  # Files of format 1 are read, but not written.
+POSITION_DIGITS = 16
+HEADER = struct.Struct("<II")  # The length of a record's body, and its checksum.
 FILE_BYTES = 1 << 20
+FEWEST_FILES = 3
+
 _record = msgspec.msgpack.Decoder(tuple[int, list[Entry]])
+_record_1 = msgspec.msgpack.Decoder(tuple[int, list[tuple[str, str, float, float, bytes]]])
 
 
 class Bookmark(msgspec.Struct, frozen=True):
@@ -28,20 +39,22 @@ class Bookmark(msgspec.Struct, frozen=True):
 
     position: int
     place: AlignerState
-    memory: dict[str, bytes] = {}
+    memory: dict[str, bytes] = {}  # This is the content of its latest `Memory` entries, by name.
 
 
 class SampleLog:
-    def __init__(self, folder: Path, most_bytes: int) -> None:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
         self.unwritable = DaemonProblem(f"cannot write to {folder}")
         self.overfull = DaemonProblem("a restart would lose unfinished windows")
-        self._folder, self._most_files = folder, max(3, most_bytes // FILE_BYTES)
-        self._files = deque(sorted(folder.glob("?" * 16 + SUFFIX)))
+        self._folder = folder
+        self._max_files = max(FEWEST_FILES, max_bytes // FILE_BYTES)
+        found = folder.glob("[0-9]" * POSITION_DIGITS + ".*")
+        self._files = deque(sorted(file for file in found if file.suffix in (SUFFIX, SUFFIX_1)))
         self._handle: int | None = None
-        self._size = 0
+        self._size = 0  # So many bytes have been written to the open file.
 
     def append(self, position: int, entries: list[Entry]) -> None:
-        """One write and no sync: the kernel keeps it, whatever happens to the process."""
+        """It writes once and does not sync, since the kernel outlives any crash of the process."""
         body = msgspec.msgpack.encode((position, entries))
         record = HEADER.pack(len(body), crc32(body)) + body
         try:
@@ -53,27 +66,22 @@ class SampleLog:
             self.unwritable.end()
         except OSError as error:
             self.unwritable.begin(error)
-            self.clear()  # with a hole it is of little use, and the state needs the room
+            self.clear()  # With a hole the log is of little use, and the state needs the room.
 
     def read(self) -> Iterator[tuple[int, list[Entry]]]:
-        """Each file as far as it is whole."""
+        """The position and the entries of each record, as far as its file is whole."""
         for file in [*self._files]:
+            decode = _decode_format_1 if file.suffix == SUFFIX_1 else _record.decode
             try:
-                data, at = memoryview(file.read_bytes()), 0
-            except OSError:
-                continue
-            while at + HEADER.size < len(data):
-                size, checksum = HEADER.unpack_from(data, at)
-                body = data[at + HEADER.size : (at := at + HEADER.size + size)]
-                if not size or crc32(body) != checksum:
-                    break
-                yield _record.decode(body)
+                yield from map(decode, _bodies(file.read_bytes()))
+            except (OSError, msgspec.DecodeError):
+                continue  # Losing some open windows is better than never starting again.
 
     def release(self, position: int) -> None:
         """Entries before `position` are needed no more. One more file stays, to tell repeats by."""
         while len(self._files) > 2 and int(self._files[2].stem) <= position:
             self._delete_oldest()
-        if len(self._files) < self._most_files:
+        if len(self._files) < self._max_files:
             self.overfull.end()
 
     def clear(self) -> None:
@@ -88,11 +96,12 @@ class SampleLog:
 
     def _begin_file(self, position: int) -> int:
         self.close()
-        while len(self._files) >= self._most_files:
+        while len(self._files) >= self._max_files:
             self.overfull.begin("the journal has reached its share of `disk_cap_mb`")
             self._delete_oldest()
-        file = self._folder / f"{position:016}{SUFFIX}"
-        handle, self._size = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), 0
+        file = self._folder / f"{position:0{POSITION_DIGITS}}{SUFFIX}"
+        handle = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        self._size = 0
         if file not in self._files:
             self._files.append(file)
         return handle
@@ -102,3 +111,32 @@ class SampleLog:
             self._files.popleft().unlink(missing_ok=True)
         except OSError as error:
             self.unwritable.begin(error)
+
+
+def _bodies(content: bytes) -> Iterator[memoryview]:
+    rest = memoryview(content)
+    while len(rest) > HEADER.size:
+        size, checksum = HEADER.unpack_from(rest)
+        body = rest[HEADER.size : HEADER.size + size]
+        if not size or crc32(body) != checksum:
+            return
+        yield body
+        rest = rest[HEADER.size + size :]
+
+
+def _decode_format_1(body: memoryview) -> tuple[int, list[Entry]]:
+    position, rows = _record_1.decode(body)
+    return position, [_entry_of_format_1(*row) for row in rows]
+
+
+def _entry_of_format_1(asset: str, name: str, t: float, hz: float, content: bytes) -> Entry:
+    """Format 1 had one shape for all entries, and told their kind in place of a sensor's name."""
+    if name == "cycle":
+        return Mark(asset, t)
+    if name == "":
+        return CommandGiven(asset, content)
+    if name == "?":
+        return Loss(asset)
+    if name.startswith("="):
+        return Memory(asset, name, content)
+    return Samples(asset, name, t, hz, content)

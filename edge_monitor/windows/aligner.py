@@ -1,256 +1,314 @@
-"""Cuts one asset's sensor messages into windows.
+"""Turns one asset's sensor messages into windows, and keeps old data apart from live data.
 
-A window closes at the first of these:
-- every sensor's samples for it are in;
-- the asset's clock is past its end by the lateness allowance;
-- the asset's time jumps, or the caller gives up waiting.
+How it works. A message goes to the live timeline if it fits there, and a `Cutter` makes windows of
+it. Messages that do not fit are held as `Strays`. If they agree on a later time, the live timeline
+jumps there. If they agree on an earlier time, an `Earlier` timeline opens beside the live one, and
+its windows wait until one of these tells what it is:
+
+| What happens | The earlier timeline is |
+|---|---|
+| The live one goes on. | Backlog |
+| It runs up to where the live one has just resumed. | Backlog, and the two are joined |
+| It passes the live one, with other values for the same times. | A reset clock |
+| A replay has announced itself. | A reset clock |
+| The live one stays silent. | Whichever the caller says, who knows the pace of arrival |
+
+The windows of backlog are marked as such. After a reset, the earlier timeline is the live one.
+
+What always holds:
+- Nothing on the earlier timeline closes a live window early or overwrites its samples.
+- The live windows of one timeline number are in the order of time.
+- Backlog gives no window for a time that has had one, as far as `Finished` remembers.
+- No clock is read, so the same calls always give the same windows. A restart rests on that.
 """
 
 import math
-from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
 
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.config.settings import Asset
-from edge_monitor.windows.lock import CycleLock
-from edge_monitor.windows.ring import Ring, Stream
-from edge_monitor.windows.schedule import Span, make_schedule
+from edge_monitor.windows.cutter import Cutter
+from edge_monitor.windows.earlier import Earlier, OldMarks
+from edge_monitor.windows.layout import Layout
 from edge_monitor.windows.state import NEVER, AlignerState
-from edge_monitor.windows.template import load_template
-from edge_monitor.windows.timeline import REACH, REMEMBERED, Jump, Timeline
+from edge_monitor.windows.strays import Jump, Stray, Strays
+from edge_monitor.windows.timeline import REACH, Timeline
+from edge_monitor.windows.window import Finished, Window
 
-MARGIN = 1 / 60  # of a cycle, kept on either side so that a skewed sensor can be moved
-LONGEST_WAIT = 60.0  # seconds, for a sensor that sends long blocks
+REMEMBERED = 1 << 15  # So many messages are known when redelivered, more than can be in flight.
 
-
-class Window(NamedTuple):
-    span: Span
-    timeline: int  # rises with each jump backwards, after which the same times can come again
-    streams: list[Stream]  # one per input of the model; none for an aborted cycle
-    backlog: bool = False  # a gateway forwarded it late, so it says nothing of the machine now
-    two_sources: bool = False  # its samples came from more than one publisher
+Position = dict[Timeline, float]  # A time on each timeline.
 
 
 class Aligner:
-    """Sensors are numbered as the model's inputs are. `drop` hears of each message left out."""
+    """Sensors are numbered as the model's inputs are.
+
+    Any call may finish windows. They collect in `windows`, until `take_windows` hands them over.
+    """
 
     def __init__(
         self,
         bundle: Bundle,
         settings: Asset,
-        emit: Callable[[Window], None],
-        drop: Callable[[str, str], None],
+        count_drop: Callable[[int, str], None] = lambda sensor, reason: None,
         memory: int = REMEMBERED,
     ) -> None:
-        manifest = bundle.manifest
-        self.windowing = settings.windowing(manifest.machine)
-        self.sensors = [each.sensor for each in manifest.inputs]
+        self._layout = layout = Layout.of(bundle, settings, count_drop)
+        self.windowing = layout.windowing
+        self.sensors = [each.sensor for each in bundle.manifest.inputs]
+        self.earlier: Earlier | None = None
+        self._live = Cutter(layout)
+        self._strays = Strays(layout)
+        self._old_marks = OldMarks(layout.lateness)
+        self._finished = Finished(self.windowing.period)
+        self.windows = self._finished.windows
         self._lateness = settings.lateness
-        self._emit = emit
-        self._drop: Callable[[int, str], None] = lambda i, why: drop(self.sensors[i], why)
-        seconds = self.windowing.seconds
-        self._hold = hold = settings.hold_seconds
-        rates = [
-            (manifest.machine.sensors[i.sensor].hz, i.points / seconds) for i in manifest.inputs
-        ]
-        self._rings = [Ring(*both, self._keep_from, hold, self._data_end) for both in rates]
-        self._block_seconds = [0.0] * len(self._rings)  # of each sensor's latest message
-        self._timeline = Timeline(
-            len(self._rings), seconds, self._lateness, hold, self._drop, memory
-        )
-        self._timelines = 0
-        self._margin = 0.0 if self.windowing.hop else MARGIN * seconds
-        self._template = load_template(bundle)
-        self._begin_timeline()
-        self._marks_behind: deque[tuple[float, float]] = deque(maxlen=16)  # (time, clock then)
+        self._data_timeout = settings.data_timeout
+        # The hashes of the latest messages are kept in a circle. A memoryview is quick to write to.
+        self._seen = np.zeros(memory, np.int64).data
+        self._seen_size = memory
+        self._seen_count = 0
+        # These are the live clock's readings when a replay, and when history, was last announced.
+        self._replay_at = math.nan
+        self._history_at = math.nan
 
-        self._span = Span(math.inf, math.inf)  # the next to close; none until samples come
-        self._streams: dict[int, Stream] = {}  # of the sensors that are complete for it
-        self._missed: dict[int, float] = {}  # the end of the last window closed without a sensor
+    @property
+    def clock(self) -> float:
+        return self._live.timeline.clock
 
     @property
     def longest_block(self) -> float:
         """Seconds that a healthy source may stay silent while it fills a message."""
-        return max(self._block_seconds)
+        return max(cutter.longest_block for cutter in self._cutters())
 
     @property
-    def clock(self) -> float:
-        return self._timeline.clock
+    def reach(self) -> Position:
+        """How far samples have come."""
+        return {cutter.timeline: cutter.newest for cutter in self._cutters()}
 
-    @property
-    def reach(self) -> tuple[int, float]:
-        """The timeline, and the time up to which samples have come."""
-        return self._timelines, max(ring.end for ring in self._rings)
-
-    @property
-    def needs(self) -> tuple[int, float]:
-        """The same for the oldest sample that a later window or search could use."""
-        return self._timelines, self._needed_from() - min(self._hold, 600)
-
-    @property
-    def place(self) -> AlignerState:
-        place = AlignerState(self._timelines, max(self.clock, NEVER), self._timeline.origins)
-        return self._schedule.noted(self._lock.noted(place) if self._lock else place)
-
-    def restore(self, place: AlignerState) -> None:
-        """Carry on from an earlier aligner, whose latest samples have been added again."""
-        if place.clock > NEVER and (jump := self._timeline.settle(place.clock)):
-            self._follow(jump)
-        self._timelines, self._timeline.origins = place.timeline, place.origins
-        if place.clock > NEVER:
-            self._schedule.restore(place)
-            if self._lock:
-                self._lock.restore(place)
-            self._open_next()
+    def needs_any_of(self, reach: Position) -> bool:
+        """Whether a restart would have to add again any sample that had come by that reach."""
+        if self.earlier and self.earlier.waiting:
+            return True
+        return any(
+            reach.get(cutter.timeline, -math.inf) > cutter.oldest_needed
+            for cutter in self._cutters()
+        )
 
     def knows(self, sensor: int, t: float, block: bytes) -> bool:
-        return self._timeline.knows(sensor, t, block)
+        return bool((np.asarray(self._seen) == hash((sensor, t, block))).any())
+
+    def take_windows(self) -> list[Window]:
+        windows = self.windows.copy()
+        self.windows.clear()
+        return windows
 
     def add(self, sensor: int, t: float, hz: float, block: bytes) -> None:
-        ring, span = self._rings[sensor], self._span
-        seconds = len(block) / 4 / hz
-        if not self._timeline.admit(sensor, t, t + seconds, block):
-            if jump := self._timeline.hold(sensor, t, hz, block):
-                self._follow(jump)
+        """Take a block of float32 samples that starts at `t`."""
+        end = t + len(block) / 4 / hz
+        live = self._live
+        earlier = self.earlier
+        if earlier is not None and earlier.is_continued_by(sensor, t, end):
+            earlier.add(sensor, t, hz, block, end)
+            self._review(earlier, t, end)
+        elif live.timeline.admit(sensor, t, end) or live.lacks(t, end):
+            if earlier is not None or self._old_marks.deferred:
+                self._note_live_progress()
+            live.add(sensor, t, hz, block, end)
+            if live.closed:
+                self._collect()
+        else:
+            self._hold(Stray(sensor, t, hz, block, self.clock, self.knows(sensor, t, block)))
             return
-        if self._missed and t < self._missed.get(sensor, t) and t >= ring.end - 0.5 / hz:
-            self._drop(sensor, "late")
-        ring.place(t, hz, block, t + seconds)
-        self._block_seconds[sensor] = seconds if seconds < LONGEST_WAIT else LONGEST_WAIT
-        if self._lock and t + seconds >= self._lock.due:
-            self._lock.search(self._frontier())
-            self._replan()
-            span = self._span
-        if ring.end >= span.end - 1 / hz and t < span.end + 1.5 / ring.least_hz:
-            self._check(sensor)
-        elif self._timeline.clock < span.end:
-            return
-        self._close_due()
+        self._seen[self._seen_count % self._seen_size] = hash((sensor, t, block))
+        self._seen_count += 1
+        if self._strays.held:
+            self._strays.note_progress(self.clock)
 
     def mark(self, t: float) -> None:
-        clock = self._timeline.clock
-        behind = t < clock - self._lateness
-        if behind:  # perhaps the first sign of a jump backwards
-            self._marks_behind.append((t, clock))
-        self._take_mark(t, behind)
-        self._replan()
-
-    def give_up(self) -> None:
-        """The clock has stood still for too long: most sensors have stopped, or all."""
-        self.flush()
-        self._timeline.follow_survivors()
-
-    def flush(self) -> None:
-        """No more samples will come: close the windows that have begun."""
-        if (end := self._data_end()) == -math.inf:
-            return
-        if self._lock:
-            self._lock.finish(end)
-            self._replan()
-        while self._schedule.is_owed(self._span, end):
-            self._close()
+        """Take the mark of a cycle that starts at about `t`."""
+        live = self._live
+        fills_a_gap = live.lacks(t, t + self._lateness)
+        if self.earlier and not fills_a_gap and self.earlier.claims_mark(t):
+            self._old_marks.remember(t, self.clock)
+        elif t >= self.clock - self._lateness or fills_a_gap:
+            live.mark(t)
+        elif live.is_in_marked_cycle(t):  # It would abort that cycle, so first see whose it is.
+            self._old_marks.defer(t, self.clock)
+        else:
+            self._old_marks.remember(t, self.clock)
+            live.mark(t, behind=True)
+        self._collect()
 
     def interrupt(self) -> None:
         """Messages have been lost, so no value may be held beyond this moment."""
-        for ring in self._rings if self._hold else ():
-            ring.interrupt(self.clock)
+        for cutter in self._cutters():
+            cutter.interrupt()
 
-    def _begin_timeline(self) -> None:
-        self._schedule = make_schedule(self.windowing)
-        self._lock = self._template and CycleLock(
-            self._template, self.windowing.seconds, self._rings, self._schedule
-        )
+    def expect_replay(self) -> None:
+        """A replay begins, and no live source is sending. If the time goes back, follow it."""
+        self._settle()
+        self._replay_at = self.clock
 
-    def _keep_from(self) -> float:
-        return min(self._needed_from(), self.clock - self.windowing.seconds - REACH)
+    def expect_history(self, until: float, sent: float) -> None:
+        """A gateway calls the next samples, up to `until`, history. It sent them at `sent`."""
+        # Gateways also flag live samples that they merely batch, so these must be old as well.
+        self._finished.history_until = min(until + self._lateness, sent - self._data_timeout)
+        if until < self.clock - self._lateness:
+            self._history_at = self.clock
+            if self.earlier:
+                self.earlier.taken_for_backlog = True
 
-    def _needed_from(self) -> float:
-        # The lock may yet find a cycle that begins well before the last one ends.
-        return self._span.start - self._lateness - 15 * self._margin - 1
+    def follow_earlier(self) -> None:
+        """The clock was reset: the earlier timeline becomes the live one."""
+        earlier = self.earlier
+        if not earlier:
+            return
+        self._live.flush()
+        self._collect()
+        self.earlier = None
+        self._live = earlier.cutter
+        self._old_marks.deferred.clear()
+        self._replay_at = math.nan
+        self._history_at = math.nan
+        for windows in earlier.take_by_timeline():
+            self._finished.begin_timeline()
+            for window in windows:
+                self._finished.add_live(window)
 
-    def _data_end(self) -> float:
-        """Not the newest end of all, which could be a stray's."""
-        ends = [end for i in self._timeline.awake if (end := self._rings[i].end) > -math.inf]
-        return self._timeline.most(ends) if ends else -math.inf
+    def release_backlog(self) -> None:
+        """The earlier timeline is backlog, and has paused: finish its windows that are over."""
+        if self.earlier:
+            self.earlier.pause()
+            self._release(self.earlier)
 
-    def _take_mark(self, t: float, behind: bool) -> None:
-        if self._lock:
-            self._lock.mark(t)
+    def end_backlog(self) -> None:
+        """The earlier timeline is backlog, and no more of it will come."""
+        self.release_backlog()
+        self.earlier = None
+        self._live.keep_seconds = 0.0
+
+    def give_up(self) -> None:
+        """The live clock has stood still for too long: most sensors have stopped, or all."""
+        self._flush_live()
+        self._live.timeline.follow_survivors()
+
+    def close_empty_cycles(self, marked_until: float) -> None:
+        """Marks have come up to that time, and their samples have been waited for in vain."""
+        self._live.close_empty_cycles(marked_until)
+        self._collect()
+
+    def flush(self) -> None:
+        """No more samples will come: finish the windows that have begun."""
+        self._settle()
+        self._flush_live()
+
+    def save(self) -> AlignerState:
+        state = self._live.save(self._finished.timeline)
+        return replace(state, reported=self._finished.reported)
+
+    def restore(self, state: AlignerState) -> None:
+        """Carry on from another aligner, whose latest samples have been added again."""
+        if state.clock > NEVER:
+            self._set_clock(state.clock)
+        self._live.restore(state)
+        self.windows.clear()  # The other aligner has finished these already.
+        self._finished.timeline = state.timeline
+        self._finished.reported = state.reported
+
+    def _cutters(self) -> list[Cutter]:
+        return [self._live, self.earlier.cutter] if self.earlier else [self._live]
+
+    def _collect(self) -> None:
+        for window in self._live.take_closed():
+            if self.earlier and self.earlier.is_second_source_in(window.span):
+                window = window._replace(two_sources=True)
+            self._finished.add_live(window)
+
+    def _release(self, earlier: Earlier) -> None:
+        while earlier.waiting:
+            self._finished.add_backlog(earlier.take_oldest())
+
+    def _flush_live(self) -> None:
+        self._take_late_marks(math.inf)
+        self._live.flush()
+        self._collect()
+
+    def _settle(self) -> None:
+        """Decide about the earlier timeline by what is known so far."""
+        if self.earlier and self.earlier.is_likely_backlog:
+            self.end_backlog()
         else:
-            self._schedule.mark(t, behind)
+            self.follow_earlier()
 
-    def _frontier(self) -> float:
-        """The time up to which every sensor has delivered, or been waited for."""
-        given_up = self._timeline.clock - self._lateness
-        pairs = zip(self._rings, self._block_seconds, strict=True)
-        return min(max(ring.end, given_up - seconds) for ring, seconds in pairs)
+    def _set_clock(self, clock: float) -> None:
+        """The live clock is known to be here, whatever the samples so far have suggested."""
+        if self.earlier and abs(self.earlier.clock - clock) < abs(self.clock - clock):
+            self.follow_earlier()
+        if abs(clock - self.clock) > self._lateness + REACH:
+            goes_back = clock < self.clock
+            self._jump(self._strays.take_around(clock, clock))
+            if goes_back:
+                self.follow_earlier()
 
-    def _replan(self) -> None:
-        if self._span.start < math.inf and self._schedule.next() != self._span:
-            self._open_next()
-            self._close_due()
+    def _review(self, earlier: Earlier, t: float, end: float) -> None:
+        """The earlier timeline has taken a message. See whether that settles what it is."""
+        while earlier.is_overfull:
+            # While it could still be a reset, its times are no repeats of the live ones.
+            self._finished.add_backlog(earlier.take_oldest(), not earlier.outlived)
+        resumed_at = self._live.resumed_at
+        if resumed_at is not None and earlier.has_just_reached(resumed_at, t, end):
+            self.end_backlog()
+            self._live.join(earlier.cutter, resumed_at)
+            self._collect()
+        elif earlier.may_overtake and earlier.clock > self.clock:
+            self.follow_earlier()
 
-    def _follow(self, jump: Jump) -> None:
-        self.flush()
-        if jump.to < jump.left:
-            self._timelines += 1
-            self._missed.clear()
-            self._begin_timeline()
-            for ring in self._rings:
-                ring.clear()
-            for t, then in self._marks_behind:
-                if t >= jump.to - self._lateness and then >= jump.left - self._lateness:
-                    self._take_mark(t, behind=False)
-        self._marks_behind.clear()
-        self._schedule.resume(jump.to)
-        if self._lock:
-            self._lock.resume(jump.to)
-        self._open_next()
-        for message in jump.messages:
-            self.add(message.sensor, message.t, message.hz, message.block)
+    def _note_live_progress(self) -> None:
+        self._take_late_marks(self.clock)
+        if self.earlier:
+            self.earlier.note_live_progress()
+            if self.earlier.outlived:
+                self._release(self.earlier)
 
-    def _open_next(self) -> None:
-        self._span, self._streams = self._schedule.next(), {}
-        for sensor, ring in enumerate(self._rings):
-            if ring.end >= self._span.end - 1 / ring.hz:
-                self._check(sensor)
+    def _take_late_marks(self, clock: float) -> None:
+        for t in self._old_marks.take_unclaimed(clock):
+            self._live.mark(t, behind=True)
 
-    def _cut(self, sensor: int) -> tuple[Stream, bool]:
-        return self._rings[sensor].cut(self._span.start, self.windowing.seconds, self._margin)
+    def _hold(self, stray: Stray) -> None:
+        self._strays.hold(stray)
+        is_replay = self._is_recent(self._replay_at)
+        if stray.repeat and not (is_replay or self._live.timeline.starts_over_at(stray.t)):
+            return  # A redelivered message has no vote.
+        if jump := self._strays.vote(stray):
+            if stray.repeat:  # Otherwise a pause in the second pass would look like redelivery.
+                np.asarray(self._seen)[:] = 0
+            self._jump(jump)
 
-    def _check(self, sensor: int) -> None:
-        if self._span.kind in ("whole", "doubtful"):
-            stream, complete = self._cut(sensor)
-            if complete:
-                self._streams[sensor] = stream
+    def _jump(self, jump: Jump) -> None:
+        if jump.to >= self.clock:
+            self._replay_at = math.nan
+            self._live.jump(jump.to)
+            self._collect()
+        else:
+            self._jump_back(jump.to)
+        for stray in jump.messages:
+            self.add(stray.sensor, stray.t, stray.hz, stray.block)
 
-    def _close_due(self) -> None:
-        while len(self._streams) == len(self._rings) or self._is_overdue():
-            self._close()
+    def _jump_back(self, t: float) -> None:
+        if self.earlier and self.earlier.is_likely_backlog:  # That may not hold for what follows.
+            self.end_backlog()
+        if not self.earlier:
+            self.earlier = Earlier(self._layout, self._live)
+            fills_a_gap = self._live.timeline.is_in_gap(t)
+            self.earlier.taken_for_backlog = fills_a_gap or self._is_recent(self._history_at)
+        self.earlier.jump(t, self._old_marks.claim(t, self.clock))
+        if self._is_recent(self._replay_at):
+            self.follow_earlier()
 
-    def _is_overdue(self) -> bool:
-        if self._lock and self._span.kind == "unclaimed":
-            return self._lock.searched >= self._span.end  # until then, a cycle may yet claim it
-        overdue = self._timeline.clock - self._span.end - self._lateness
-        return overdue > 0 and all(
-            overdue > seconds or sensor in self._streams
-            for sensor, seconds in enumerate(self._block_seconds)
-        )
-
-    def _close(self) -> None:
-        span, streams = self._span, []
-        if span.kind != "aborted":
-            for sensor, ring in enumerate(self._rings):
-                stream = self._streams.get(sensor) or self._cut(sensor)[0]
-                overlapping = ring.overwritten > 0.2 * ring.hz * self.windowing.period + 1
-                streams.append(stream._replace(overlapping=True) if overlapping else stream)
-                ring.overwritten = 0
-        if span.kind in ("whole", "doubtful"):
-            self._missed = {i: span.end for i in range(len(streams)) if i not in self._streams}
-            for sensor in self._missed:
-                if self._rings[sensor].end <= span.start:  # it is gone, so wait for it no more
-                    self._block_seconds[sensor] = 0.0
-        self._emit(Window(span, self._timelines, streams))
-        self._schedule.close(span)
-        self._open_next()
+    def _is_recent(self, clock: float) -> bool:
+        """Whether the live clock has hardly moved since it showed that time."""
+        return self.clock - clock <= self._lateness + 1

@@ -9,6 +9,9 @@ from edge_monitor.base.kernel import checked_kernel
 from edge_monitor.config.machine import MAX_HZ
 
 PROBES = 32  # samples that a window's rate and phase are estimated from
+# A measured rate within these multiples of a known one is taken to be that one.
+SLOWEST = 0.75
+FASTEST = 1.33
 
 
 @checked_kernel
@@ -19,7 +22,8 @@ def find_grid(
 
     Single samples need not declare their rate, so unless it is `steady` their spacing decides.
     """
-    first, stop = _count_before(times, start), _count_before(times, start + seconds)
+    first = _count_before(times, start)
+    stop = _count_before(times, start + seconds)
     apart = min(max(1, (stop - first) // 5), 16)  # spacing over several samples evens out jitter
     probes = range(first, stop - apart, max(1, (stop - first) // PROBES))
     spacings = np.empty(len(probes))
@@ -30,16 +34,20 @@ def find_grid(
             n -= 1
         spacings[n] = spacing
     hz = 1 / spacings[len(probes) // 2] if len(probes) and not steady else declared_hz
-    if 0.75 < hz / declared_hz < 1.33:
+    if SLOWEST < hz / declared_hz < FASTEST:
         hz = declared_hz
+    elif hz < FASTEST * least_hz:
+        hz = least_hz
     else:
-        hz = least_hz if hz < 1.33 * least_hz else min(round(10 * hz) / 10, MAX_HZ)
+        hz = min(round(10 * hz) / 10, MAX_HZ)
     slots = max(1, round(seconds * max(hz, least_hz)))
 
+    # The offsets are averaged as angles, since the end of one slot is the start of the next.
     sine = cosine = 0.0
     for i in probes:
         angle = 2 * math.pi * ((times[i] - start) * slots / seconds % 1)
-        sine, cosine = sine + math.sin(angle), cosine + math.cos(angle)
+        sine += math.sin(angle)
+        cosine += math.cos(angle)
     return slots, math.atan2(sine, cosine) / (2 * math.pi) * seconds / slots
 
 
@@ -60,9 +68,10 @@ def fill_grid(
     stream, arrived, skipped = _fill(times, values, start, step, slots, extra)
     if arrived < slots:
         # A sensor that ticks half-way between the slots jitters into both: shift them to it.
-        shifted, more, others = _fill(times, values, start + phase, step, slots, extra)
-        if more > arrived:
-            stream, arrived, skipped = shifted, more, others
+        shifted = _fill(times, values, start + phase, step, slots, extra)
+        _, arrived_when_shifted, _ = shifted
+        if arrived_when_shifted > arrived:
+            stream, arrived, skipped = shifted
     return stream, extra, arrived + skipped == slots
 
 
@@ -77,26 +86,33 @@ def hold_on_grid(
     hold: float,
     until: float,
 ) -> tuple[Floats, int]:
-    """Each slot takes the latest value, if that is recent enough."""
+    """Each slot takes the latest value, if that is recent enough. None is held past `until`."""
     slots = max(1, round(seconds * hz))
     step = seconds / slots
-    extra, hold = round(margin / step), max(hold, 2 * step)
-    stream, latest = np.full(slots + 2 * extra, np.nan, np.float32), -1
+    extra = round(margin / step)
+    hold = max(hold, 2 * step)
+    stream = np.full(slots + 2 * extra, np.nan, np.float32)
+    latest = -1
     for slot in range(len(stream)):
         t = start + (slot - extra) * step
         while latest + 1 < len(times) and times[latest + 1] < t + step / 2:
             latest += 1
-        if latest >= 0 and t - times[latest] <= (hold if t < until else step / 2):
+        oldest = hold if t < until else step / 2
+        if latest >= 0 and t - times[latest] <= oldest:
             stream[slot] = values[latest]
     return stream, extra
 
 
 @checked_kernel
 def _count_before(times: Doubles, t: float) -> int:
-    low, high = 0, len(times)
+    low = 0
+    high = len(times)
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if times[middle] < t else (low, middle)
+        if times[middle] < t:
+            low = middle + 1
+        else:
+            high = middle
     return low
 
 
@@ -108,20 +124,24 @@ def _fill(
 
     Also returns how many of the window's slots were taken, and how many more were only skipped.
     """
-    origin, rate = start - extra * step, 1 / step
+    origin = start - extra * step
+    rate = 1 / step
     stream = np.full(slots + 2 * extra, np.nan, np.float32)
-    arrived, skipped, previous = 0, 0, -1
+    arrived = skipped = 0
+    previous = -1
     for i in range(_count_before(times, origin - step / 2), len(times)):
         slot = int(min((times[i] - origin) * rate + 0.5, 1e9))
         # A slow clock skips a slot now and then, although no sample is lost.
         hopped = 1 < slot == previous + 2 <= len(stream)
         if hopped and times[i] - times[i - 1] < 1.25 * step:
             stream[slot - 1] = values[i]
-            skipped += extra < slot <= extra + slots
+            if extra <= slot - 1 < extra + slots:
+                skipped += 1
         if slot >= len(stream):
             break
         if slot > previous:
             stream[slot] = values[i]
-            arrived += extra <= slot < extra + slots
+            if extra <= slot < extra + slots:
+                arrived += 1
         previous = slot
     return stream, arrived, skipped

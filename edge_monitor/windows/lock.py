@@ -1,4 +1,16 @@
-"""The cycle lock: finds each cycle's start in the signals, and treats marks as hints."""
+"""The cycle lock: finds each cycle's start in the signals, and treats marks as hints.
+
+How it works. A search moves forward through the samples. At each step it compares the sensors'
+outlines with the template, takes the best start of the first stretch that matches, and fixes that
+start to one sample by the edges of a single sensor. It tells the schedule, and goes on from near
+the end of that cycle, so that it also finds a next cycle that begins early.
+
+What always holds:
+- Every start before `searched` has been found or ruled out.
+- A start is tried only once the first `USED` points of its cycle have come, or never will.
+- A mark that the search has passed was either taken for a found cycle, or has been passed on to
+  the schedule as doubtful.
+"""
 
 import bisect
 import math
@@ -8,7 +20,7 @@ from msgspec.structs import replace
 
 from edge_monitor.base.arrays import Doubles
 from edge_monitor.windows.ring import Ring
-from edge_monitor.windows.schedule import MAX_MARKS, Cycles, Sliding
+from edge_monitor.windows.schedule import MAX_MARKS, Schedule
 from edge_monitor.windows.state import NEVER, AlignerState
 from edge_monitor.windows.template import (
     POINTS,
@@ -25,28 +37,32 @@ EVERY = 3  # between searches
 SETTLE = 2.5  # from the first start that matches to the best one, at most
 NEAR = 3  # a mark this close to a found start meant that cycle
 
+AGREEING = 0.4  # of a sample: a mark this close to a found start is kept as it is
+
 
 class CycleLock:
     def __init__(
-        self, template: Template, seconds: float, rings: list[Ring], schedule: Cycles | Sliding
+        self, template: Template, seconds: float, rings: list[Ring], schedule: Schedule
     ) -> None:
-        self.searched = NEVER  # every start before this has been found or ruled out
+        self.searched = NEVER
         self.due = math.inf  # search again when samples reach this time
-        self._template, self._seconds, self._point = template, seconds, seconds / POINTS
+        self.hints: list[float] = []  # the marks that the search has not reached, in order
+        self._template = template
+        self._seconds = seconds
+        self._point = seconds / POINTS
         self._rings = [rings[sensor] for sensor in template.sensors]
         self._schedule = schedule
-        self._hints: list[float] = []
 
     def mark(self, t: float) -> None:
         # An older mark is for a cycle that has been found, or for samples that are gone.
-        if t >= self.searched - NEAR * self._point and t not in self._hints:
-            bisect.insort(self._hints, t)
-            del self._hints[MAX_MARKS:]
+        if t >= self.searched - NEAR * self._point and t not in self.hints:
+            bisect.insort(self.hints, t)
+            del self.hints[MAX_MARKS:]
 
     def resume(self, t: float) -> None:
         """Samples begin, or begin again, at `t`."""
         if self.searched == NEVER:
-            self._hints = [hint for hint in self._hints if hint + self._seconds > t]
+            self.hints = [hint for hint in self.hints if hint + self._seconds > t]
         self._advance(t - self._point)
 
     def search(self, frontier: float) -> None:
@@ -59,7 +75,8 @@ class CycleLock:
             if not len(matching):
                 self._advance(last)
                 continue
-            first, stop = matching[0], matching[0] + round(SETTLE / STEP)
+            first = matching[0]
+            stop = first + round(SETTLE / STEP)
             if stop > len(starts):  # the match may still be improving
                 self._advance(float(starts[first]))
                 continue
@@ -73,26 +90,33 @@ class CycleLock:
         """No more samples will come: a cycle that was marked but cut short is still reported."""
         self._advance(self.searched)
         self.search(data_end + EVERY * self._point)
-        self._release(data_end)
+        self.release(data_end)
 
-    def noted(self, place: AlignerState) -> AlignerState:
-        return replace(place, searched=self.searched, hints=self._hints.copy())
+    def release(self, before: float) -> None:
+        """Pass on the marks near which no cycle was found."""
+        while self.hints and self.hints[0] < before:
+            self._schedule.mark(self.hints.pop(0), doubtful=True)
 
-    def restore(self, place: AlignerState) -> None:
-        self._hints = place.hints.copy()
-        # The place may be that of a model without a lock.
-        self._advance(place.searched if place.searched > NEVER else place.done - self._point)
+    def save(self, state: AlignerState) -> AlignerState:
+        return replace(state, searched=self.searched, hints=self.hints.copy())
+
+    def restore(self, state: AlignerState) -> None:
+        self.hints = state.hints.copy()
+        if state.searched > NEVER:
+            self._advance(state.searched)
+        else:  # the state is that of a model without a lock
+            self._advance(state.done - self._point)
 
     def _mismatch(self, starts: Doubles) -> Doubles:
-        """(start, mode)"""
+        """How badly the outlines fit: a row for each start, and a column for each mode."""
         seconds = math.ceil((starts[-1] - starts[0]) / self._point + USED + 1) * self._point
         found = []
         for ring, modes in zip(self._rings, self._template.outlines, strict=True):
             origin = ring.nearest_tick(starts[0], seconds)
             stream = ring.cut(origin, seconds)[0].padded
             hz = len(stream) / seconds
-            places = (starts - origin) * hz
-            found.append(outline_mismatch(running_sums(stream), places, hz * self._seconds, modes))
+            offsets = (starts - origin) * hz
+            found.append(outline_mismatch(running_sums(stream), offsets, hz * self._seconds, modes))
         return consensus(np.array(found))
 
     def _refine(self, rough: float, mode: int) -> tuple[float, float] | None:
@@ -102,28 +126,25 @@ class CycleLock:
             origin = ring.nearest_tick(rough - self._point, seconds)
             stream = ring.cut(origin, seconds)[0].padded
             step = seconds / len(stream)
-            count, per_cycle = round(2 * self._point / step) + 1, self._seconds / step
+            count = round(2 * self._point / step) + 1
+            per_cycle = self._seconds / step
             sample = self._template.match_edges(i, mode, running_sums(stream), count, per_cycle)
             if sample is not None:
                 return origin + sample * step, max(step, self._seconds / self._template.points[0])
         return None
 
     def _found(self, start: float, precision: float) -> None:
-        self._release(start - NEAR * self._point)
+        self.release(start - NEAR * self._point)
         # A mark that the signals agree with may well be the more exact of the two.
-        if self._hints and abs(self._hints[0] - start) <= 0.4 * precision:
-            start = self._hints[0]
+        if self.hints and abs(self.hints[0] - start) <= AGREEING * precision:
+            start = self.hints[0]
         self._schedule.mark(start)
-        del self._hints[: bisect.bisect(self._hints, start + USED * self._point)]
+        del self.hints[: bisect.bisect(self.hints, start + USED * self._point)]
         self._advance(start + USED * self._point)
         # The next most likely follows at once, and then one search will do for all starts up to it.
         self.due += (POINTS - USED) * self._point
 
     def _advance(self, searched: float) -> None:
-        self.searched, self.due = searched, searched + (USED + EVERY) * self._point
-        self._release(searched - NEAR * self._point)
-
-    def _release(self, before: float) -> None:
-        """Pass on the marks near which no cycle was found."""
-        while self._hints and self._hints[0] < before:
-            self._schedule.mark(self._hints.pop(0), doubtful=True)
+        self.searched = searched
+        self.due = searched + (USED + EVERY) * self._point
+        self.release(searched - NEAR * self._point)

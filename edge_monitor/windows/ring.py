@@ -13,13 +13,25 @@ import numpy as np
 
 from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.base.kernel import checked_kernel
+from edge_monitor.windows.blocks import (
+    COLUMNS,
+    COUNT,
+    SAME_INSTANT,
+    between,
+    find,
+    first_sample,
+    merge,
+)
 from edge_monitor.windows.grid import fill_grid, find_grid, hold_on_grid
 
-SAME_INSTANT = 2e-5  # seconds: above the rounding error of epoch times, below 1 / MAX_HZ
 MAX_BYTES = 1 << 24
-# A block's time, its rate, and the number of samples in all blocks up to its end.
-HEAD = struct.Struct("3d")
-MISSING = struct.pack("f", math.nan)
+SAMPLE = struct.Struct("f")
+HEAD = struct.Struct(f"{COLUMNS}d")  # a row of `heads`, as blocks.py describes it
+MISSING = SAMPLE.pack(math.nan)
+# As shares of a block's length: how exactly two publishers' blocks follow on, and how unevenly
+# they must take turns to be told from one publisher that understates its rate.
+FOLLOWS_ON = 0.05
+UNEVEN = 0.15
 
 
 class Stream(NamedTuple):
@@ -45,153 +57,146 @@ class Ring:
         hold: float = 0.0,
         heard_until: Callable[[], float] = lambda: math.inf,
     ) -> None:
-        """No stream is cut slower than `least_hz`.
+        """No stream is cut slower than `least_hz`, and samples before `keep_from()` may go.
 
         With `hold`, a value stands that long, but not beyond what was heard of the other sensors.
         """
         self.hz = hz  # follows what the messages declare
         self.least_hz = least_hz
-        self.overwritten = 0  # samples replaced by different ones; the reader resets it
-        self._keep_from, self._hold, self._heard_until = keep_from, float(hold), heard_until
-        self.clear()
-
-    def clear(self) -> None:
+        self.hold = float(hold)
         self.end = -math.inf  # the time up to which samples have come
-        self._heads, self._values = bytearray(), bytearray()
-        self._count, self._last, self._prune_at = 0, -math.inf, 0
+        # Whoever reads these two counts resets them.
+        self.overwritten = 0  # samples that were replaced by different ones
+        self.contested = 0  # those of them whose blocks came as a second publisher's would
+        self._keep_from = keep_from
+        self._heard_until = heard_until
+        self._heads = bytearray()
+        self._values = bytearray()
+        self._count = 0  # of all samples so far
+        self._prune_at = 0  # the count at which old samples are next thrown away
+        self._last = -math.inf  # the time of the newest sample
+        self._new_share = math.nan  # of the last block that overlapped others
 
     def place(self, t: float, hz: float, block: bytes, end: float) -> None:
         """`block` holds float32 samples, and lasts until `end`."""
         if t > self._last + SAME_INSTANT:
-            self._count += len(block) >> 2
+            self._count += len(block) // 4
             self._heads += HEAD.pack(t, hz, self._count)
             self._values += block
         else:
-            self._insert(t, hz, block)
+            self._insert(t, hz, block, end)
         self.hz = hz
         if end > self.end:
             self.end = end
-        if (last := end - 1 / hz) > self._last:
+        last = end - 1 / hz
+        if last > self._last:
             self._last = last
         if self._count > self._prune_at:
             self._prune()
 
     def interrupt(self, t: float) -> None:
         """Hold no value beyond `t`, or beyond the latest sample if that is later."""
-        if self._values and self._values[-4:] != MISSING:
-            t, end = max(t, self.end), self.end
+        if self._values and not self._values.endswith(MISSING):
+            end = self.end
+            t = max(t, end)
             self.place(t, self.hz, MISSING, t + 1 / self.hz)
             self.end = end
+
+    def replace_before(self, t: float, other: "Ring") -> None:
+        """Take the other ring's samples in place of this one's before `t`."""
+        t -= SAME_INSTANT
+        parts = [other.samples(-math.inf, t), self.samples(t, math.inf)]
+        times = np.concatenate([times for times, _ in parts])
+        counts = np.arange(1, len(times) + 1)
+        heads = np.column_stack([times, np.full(len(times), self.hz), counts])
+        self._heads = bytearray(heads.tobytes())
+        self._values = bytearray(b"".join(values.tobytes() for _, values in parts))
+        self._count = self._prune_at = len(times)
+        self._last = float(times[-1]) if len(times) else -math.inf
+        self.end = max(self.end, min(other.end, t))
 
     def cut(self, start: float, seconds: float, margin: float = 0.0) -> tuple[Stream, bool]:
         """A window with `margin` seconds around it, and whether all of the window itself came."""
         window = (*self._arrays(), start, seconds, margin, self.hz, self.least_hz)
-        if self._hold:
-            padded, extra = _cut_held(*window, self._hold, self._heard_until())
-            return Stream(padded, extra), self.end > start + seconds - 0.5 / self.hz
-        padded, extra, complete = _cut(*window)
+        if self.hold:
+            padded, extra = _cut_held(*window, self.hold, self._heard_until())
+            complete = self.end > start + seconds - 0.5 / self.hz
+        else:
+            padded, extra, complete = _cut(*window)
         return Stream(padded, extra), complete
 
     def nearest_tick(self, start: float, seconds: float) -> float:
         """The instant nearest to `start` at which the sensor samples, its jitter evened out."""
-        steady = bool(self._hold)
+        steady = bool(self.hold)
         return start + _phase(*self._arrays(), start, seconds, self.hz, self.least_hz, steady)
 
-    def _arrays(self) -> tuple[Doubles, Floats]:
-        return np.frombuffer(self._heads), np.frombuffer(self._values, np.float32)
+    def samples(self, start: float, stop: float) -> tuple[Doubles, Floats]:
+        """The times and values of the samples from `start` up to `stop`, as they came."""
+        times, values = between(*self._arrays(), start, stop)
+        inside = (times >= start) & (times < stop)
+        return times[inside], values[inside]
 
-    def _insert(self, t: float, hz: float, block: bytes) -> None:
+    def rates(self, start: float, seconds: float) -> tuple[float, float]:
+        """The samples a second in the window before the one from `start`, and in that one."""
+        return _rates(*self._arrays(), start, seconds)
+
+    def contradicts(self, t: float, block: bytes) -> bool:
+        """Whether the ring has another value for the instant of the block's first sample."""
+        half_step = 0.5 / self.least_hz
+        _, values = self.samples(t - half_step, t + half_step)
+        (value,) = SAMPLE.unpack_from(block)
+        return len(values) > 0 and bool((np.abs(values - np.float64(value)) > 0).all())
+
+    def _arrays(self) -> tuple[Doubles, Floats]:
+        heads = np.frombuffer(self._heads).reshape(-1, COLUMNS)
+        return heads, np.frombuffer(self._values, np.float32)
+
+    def _insert(self, t: float, hz: float, block: bytes, end: float) -> None:
         samples = np.frombuffer(block, np.float32).copy()
-        blocks, kept, heads, values, changed = _merge(*self._arrays(), t, hz, samples)
-        self._heads[blocks * HEAD.size :] = heads.tobytes()
-        self._values[4 * kept :] = values.tobytes()
-        self._count = int(heads[-1])
+        kept_blocks, kept_samples, heads, values, changed = merge(*self._arrays(), t, hz, samples)
+        self._heads[kept_blocks * HEAD.size :] = heads.tobytes()
+        self._values[kept_samples * SAMPLE.size :] = values.tobytes()
+        self._count = int(heads[-1, COUNT])
+        if changed:
+            self._count_overwritten(changed, new_share=(end - self.end) / (end - t))
+
+    def _count_overwritten(self, changed: int, new_share: float) -> None:
+        """`new_share` is the part of the block that reaches beyond all earlier samples.
+
+        With an understated rate, every block has the same share. Of two publishers, one brings
+        nothing new, or they take turns and their shares add up to one block.
+        """
+        previous = self._new_share
+        self._new_share = new_share
+        in_turns = abs(new_share + previous - 1) < FOLLOWS_ON and abs(new_share - previous) > UNEVEN
         self.overwritten += changed
+        if new_share < FOLLOWS_ON or in_turns:
+            self.contested += changed
 
     def _prune(self) -> None:
-        excess = (len(self._heads) + len(self._values) - MAX_BYTES) / MAX_BYTES
-        blocks, samples = _needless(*self._arrays(), self._keep_from(), excess)
-        del self._heads[: blocks * HEAD.size], self._values[: 4 * samples]
-        self._prune_at = self._count + len(self._values) // 16 + 64
+        too_large = len(self._heads) + len(self._values) > MAX_BYTES
+        blocks, samples = _needless(*self._arrays(), self._keep_from(), too_large)
+        del self._heads[: blocks * HEAD.size]
+        del self._values[: samples * SAMPLE.size]
+        # Pruning each time that the ring has grown by a quarter keeps its cost per sample small.
+        self._prune_at = self._count + len(self._values) // SAMPLE.size // 4 + 64
 
 
 @checked_kernel
-def _first_of(heads: Doubles, values: Floats, block: int) -> int:
-    """Where in `values` a block begins."""
-    return int(heads[3 * block - 1] - heads[-1]) + len(values) if block else 0
-
-
-@checked_kernel
-def _find(heads: Doubles, values: Floats, t: float) -> tuple[int, int]:
-    """The last block to start before `t`, and the first sample at or after `t`."""
-    low, high = 0, len(heads) // 3
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if heads[3 * middle] < t else (low, middle)
-    if low == 0:
-        return 0, 0
-    first, stop = _first_of(heads, values, low - 1), _first_of(heads, values, low)
-    earlier = min((t - heads[3 * low - 3]) * heads[3 * low - 2], stop - first)
-    return low - 1, first + math.ceil(earlier)
-
-
-@checked_kernel
-def _between(heads: Doubles, values: Floats, start: float, stop: float) -> tuple[Doubles, Floats]:
-    """The times and values of those samples, and of one more on either side."""
-    block, first = _find(heads, values, start)
-    first, last = max(first - 1, 0), min(_find(heads, values, stop)[1] + 1, len(values))
-    times, at = np.empty(last - first), first
-    while at < last:
-        begins, ends = _first_of(heads, values, block), _first_of(heads, values, block + 1)
-        t, step = heads[3 * block], 1 / heads[3 * block + 1]
-        for i in range(at, min(ends, last)):
-            times[i - first] = t + (i - begins) * step
-        at, block = ends, block + 1
-    return times, values[first:last]
-
-
-@checked_kernel
-def _merge(
-    heads: Doubles, values: Floats, t: float, hz: float, block: Floats
-) -> tuple[int, int, Doubles, Floats, int]:
-    """Of two samples at one time, the later to come wins.
-
-    Returns how many blocks and samples stay as they are, the heads and values that follow them,
-    and how many samples changed their value.
-    """
-    blocks, kept = _find(heads, values, t - SAME_INSTANT)
-    times, later = _between(heads, values, t - SAME_INSTANT, np.inf)
-    new_heads = np.empty(3 * (len(block) + len(later) + 1))
-    merged = np.empty(len(block) + len(later), np.float32)
-    count, rows = heads[-1] - len(values) + kept, int(kept > 0)
-    new_heads[0], new_heads[1], new_heads[2] = heads[3 * blocks], heads[3 * blocks + 1], count
-    i, j, at, changed, run_t, run = 0, int(kept > 0), 0, 0, -np.inf, 0
-    while i < len(block) or j < len(later):
-        when = t + i / hz if i < len(block) else np.inf
-        if j < len(later) and times[j] < when - SAME_INSTANT:
-            when, merged[at] = times[j], later[j]
-            j += 1
-        else:
-            merged[at] = block[i]
-            i += 1
-            if j < len(later) and times[j] <= when + SAME_INSTANT:
-                changed += abs(later[j] - merged[at]) > 0
-                j += 1
-        if abs(when - run_t - run / hz) > 1e-6:
-            new_heads[3 * rows], new_heads[3 * rows + 1] = when, hz
-            rows, run_t, run = rows + 1, when, 0
-        at, run = at + 1, run + 1
-        new_heads[3 * rows - 1] = count + at
-    return blocks, kept, new_heads[: 3 * rows], merged[:at], changed
-
-
-@checked_kernel
-def _needless(heads: Doubles, values: Floats, before: float, excess: float) -> tuple[int, int]:
+def _needless(heads: Doubles, values: Floats, before: float, too_large: bool) -> tuple[int, int]:
     """How many blocks and samples can go. The last one before that time stays, to be held."""
-    blocks = _find(heads, values, before)[0]
-    if excess > 0:
-        blocks = max(blocks, len(heads) // 9)
-    return blocks, _first_of(heads, values, blocks)
+    blocks = find(heads, values, before)[0]
+    if too_large:
+        blocks = max(blocks, len(heads) // 3)
+    return blocks, first_sample(heads, values, blocks)
+
+
+@checked_kernel
+def _rates(heads: Doubles, values: Floats, start: float, seconds: float) -> tuple[float, float]:
+    first = find(heads, values, start - seconds)[1]
+    middle = find(heads, values, start)[1]
+    last = find(heads, values, start + seconds)[1]
+    return (middle - first) / seconds, (last - middle) / seconds
 
 
 @checked_kernel
@@ -202,11 +207,11 @@ def _cut(
     seconds: float,
     margin: float,
     hz: float,
-    least: float,
+    least_hz: float,
 ) -> tuple[Floats, int, bool]:
-    reach = margin + 2 / least
-    times, samples = _between(heads, values, start - reach, start + seconds + reach)
-    return fill_grid(times, samples, start, seconds, margin, hz, least)
+    around = margin + 2 / least_hz
+    times, samples = between(heads, values, start - around, start + seconds + around)
+    return fill_grid(times, samples, start, seconds, margin, hz, least_hz)
 
 
 @checked_kernel
@@ -217,13 +222,13 @@ def _cut_held(
     seconds: float,
     margin: float,
     hz: float,
-    least: float,
+    least_hz: float,
     hold: float,
     until: float,
 ) -> tuple[Floats, int]:
-    reach = margin + 2 / least
-    times, samples = _between(heads, values, start - reach, start + seconds + reach)
-    return hold_on_grid(times, samples, start, seconds, margin, max(hz, least), hold, until)
+    around = margin + 2 / least_hz
+    times, samples = between(heads, values, start - around, start + seconds + around)
+    return hold_on_grid(times, samples, start, seconds, margin, max(hz, least_hz), hold, until)
 
 
 @checked_kernel
@@ -233,8 +238,8 @@ def _phase(
     start: float,
     seconds: float,
     hz: float,
-    least: float,
+    least_hz: float,
     steady: bool,
 ) -> float:
-    times, _ = _between(heads, values, start, start + seconds)
-    return find_grid(times, start, seconds, hz, least, steady)[1]
+    times, _ = between(heads, values, start, start + seconds)
+    return find_grid(times, start, seconds, hz, least_hz, steady)[1]

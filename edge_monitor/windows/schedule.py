@@ -10,6 +10,9 @@ from edge_monitor.config.machine import Windowing
 from edge_monitor.windows.state import NEVER, AlignerState
 
 MAX_MARKS = 4096  # waiting for their samples
+SLACK = 1 / 60  # of a cycle: starts this close are one, and cycles may overlap by it
+NEARLY_A_CYCLE = 0.9  # of a cycle: so long a stretch between two cycles may be a missed one
+JITTER = 0.004  # seconds by which the first or last sample of a sliding window may be misstamped
 
 
 class Span(NamedTuple):
@@ -18,75 +21,95 @@ class Span(NamedTuple):
     # whole: a sliding window, or a cycle whose start is trusted
     # doubtful: a mark came, but the signals do not bear it out
     # aborted: the next cycle began too soon
-    # unclaimed: a cycle's length of samples that belong to no cycle
+    # unclaimed: about a cycle's length of samples that belong to no cycle
     kind: Literal["whole", "doubtful", "aborted", "unclaimed"] = "whole"
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it is a cycle or a sliding window of the full length."""
+        return self.kind in ("whole", "doubtful")
+
+
+class Start(NamedTuple):
+    t: float
+    doubtful: bool = False
 
 
 class Cycles:
     """A cycle per start. The samples between cycles are reported, a cycle's length apiece."""
 
     def __init__(self, seconds: float) -> None:
+        self.starts: list[Start] = []  # of the cycles that are still to be cut, in order
         self._seconds = seconds
-        self._slack = seconds / 60  # starts this close are one, and cycles may overlap by it
-        self._starts: list[tuple[float, bool]] = []  # with whether each is doubtful
-        self._last_start = self._covered = NEVER
+        self._slack = SLACK * seconds
+        self._last_start = NEVER
+        self._done = NEVER  # spans have been closed up to here
 
     def mark(self, t: float, behind: bool = False, doubtful: bool = False) -> None:
         """Note a cycle's start. `behind` says that the samples had long passed it when it came."""
-        if t < self._last_start + self._slack or (behind and t < self._covered - self._slack):
+        if t < self._last_start + self._slack or (behind and t < self._done - self._slack):
             return
-        at = bisect.bisect(self._starts, (t - self._slack, False))
-        if at == len(self._starts) or self._starts[at][0] > t + self._slack:
-            self._starts.insert(at, (t, doubtful))
-            del self._starts[MAX_MARKS:]
+        at = bisect.bisect(self.starts, Start(t - self._slack))
+        if at == len(self.starts) or self.starts[at].t > t + self._slack:
+            self.starts.insert(at, Start(t, doubtful))
+            del self.starts[MAX_MARKS:]
 
     def resume(self, t: float) -> None:
         """Samples begin, or begin again, at `t`."""
-        if self._covered == NEVER:
-            self._starts = [start for start in self._starts if start[0] + self._seconds > t]
-        self._covered = t
+        if self._done == NEVER:
+            self.starts = [start for start in self.starts if start.t + self._seconds > t]
+        self._done = t
 
     def next(self) -> Span:
-        unclaimed = Span(self._covered, self._covered + self._seconds, "unclaimed")
-        if not self._starts or self._starts[0][0] > unclaimed.end - self._slack:
+        unclaimed = Span(self._done, self._done + self._seconds, "unclaimed")
+        if not self.starts or self.starts[0].t > unclaimed.end - self._slack:
             return unclaimed
-        (start, doubtful), *following = self._starts[:2]
-        if following and following[0][0] < start + self._seconds - self._slack:
-            return Span(start, following[0][0], "aborted")
-        return Span(start, start + self._seconds, "doubtful" if doubtful else "whole")
+        start = self.starts[0]
+        follows_a_cycle = self._done <= self._last_start + self._seconds + self._slack
+        if follows_a_cycle and start.t > self._done + NEARLY_A_CYCLE * self._seconds:
+            return Span(self._done, start.t, "unclaimed")
+        end = start.t + self._seconds
+        if len(self.starts) > 1 and self.starts[1].t < end - self._slack:
+            return Span(start.t, self.starts[1].t, "aborted")
+        return Span(start.t, end, "doubtful" if start.doubtful else "whole")
 
     def close(self, span: Span) -> None:
         if span.kind != "unclaimed":
-            self._last_start, _ = self._starts.pop(0)
-        self._covered = max(self._covered, span.end)
+            self._last_start = self.starts.pop(0).t
+        self._done = max(self._done, span.end)
 
     def is_owed(self, span: Span, data_end: float) -> bool:
         """Whether a span deserves a diagnosis although the samples stopped at `data_end`."""
         if span.kind == "unclaimed":
-            return span.end - self._slack < data_end
+            return self.is_over(span, data_end)
         return span.start + self._slack < data_end
 
-    def noted(self, place: AlignerState) -> AlignerState:
-        starts = self._starts.copy()
-        return replace(place, done=self._covered, last_start=self._last_start, starts=starts)
+    def is_over(self, span: Span, data_end: float) -> bool:
+        return span.end - self._slack < data_end
 
-    def restore(self, place: AlignerState) -> None:
-        self._covered, self._last_start = place.done, place.last_start
-        self._starts = place.starts.copy()
+    def save(self, state: AlignerState) -> AlignerState:
+        return replace(state, done=self._done, last_start=self._last_start, starts=[*self.starts])
+
+    def restore(self, state: AlignerState) -> None:
+        self._done = state.done
+        self._last_start = state.last_start
+        self.starts = [Start(*start) for start in state.starts]
 
 
 class Sliding:
     """Windows start at whole multiples of the hop, so that a restart cuts the same ones."""
 
     def __init__(self, seconds: float, hop: float) -> None:
-        self._seconds, self._hop = seconds, hop
+        self.starts: list[Start] = []  # stays empty
+        self._seconds = seconds
+        self._hop = hop
         self._step = 0
 
     def mark(self, t: float, behind: bool = False, doubtful: bool = False) -> None:
         """Marks mean nothing to a sliding window."""
 
     def resume(self, t: float) -> None:
-        self._step = math.ceil((t - 0.004) / self._hop)  # the first sample may be stamped late
+        self._step = math.ceil((t - JITTER) / self._hop)
 
     def next(self) -> Span:
         start = self._step * self._hop
@@ -96,14 +119,20 @@ class Sliding:
         self._step += 1
 
     def is_owed(self, span: Span, data_end: float) -> bool:
-        return span.end < data_end + 0.004
+        return self.is_over(span, data_end)
 
-    def noted(self, place: AlignerState) -> AlignerState:
-        return replace(place, done=self.next().start)
+    def is_over(self, span: Span, data_end: float) -> bool:
+        return span.end < data_end + JITTER
 
-    def restore(self, place: AlignerState) -> None:
-        self.resume(place.done)
+    def save(self, state: AlignerState) -> AlignerState:
+        return replace(state, done=self.next().start)
+
+    def restore(self, state: AlignerState) -> None:
+        self.resume(state.done)
 
 
-def make_schedule(window: Windowing) -> Cycles | Sliding:
+Schedule = Cycles | Sliding
+
+
+def make_schedule(window: Windowing) -> Schedule:
     return Sliding(window.seconds, window.hop) if window.hop else Cycles(window.seconds)

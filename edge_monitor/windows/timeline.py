@@ -1,190 +1,150 @@
-"""An asset's own time: which messages belong to it, which are strays, and when it has jumped.
+"""One run of an asset's time: which messages fit into it, and how far it has got.
 
-A message that does not fit is held, and votes for a jump to its time. If most sensors agree, the
-held messages are handed back, so that none is lost. If the old time goes on, they are dropped.
+How it works. The timeline knows how far each sensor has come. Its clock is the time that most of
+them have reached. A message fits unless it lies further back than `lateness` allows, or more than
+`REACH` ahead of both the clock and its own sensor.
+
+What always holds:
+- The clock never goes back. Time that goes back is another timeline.
+- A few sensors cannot move the clock, unless the others have been given up.
+- A message that does not fit changes nothing here.
 """
 
 import math
 from collections import deque
-from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
+# These are all seconds.
+REACH = 10.0  # A sensor may skip this much without the others' agreement.
+LONGEST_HOLD = 600.0  # A held value is waited out, or read back after a restart, for this long.
+CLOCK_STEP = 0.25  # The clock need not be finer than this.
+BUSY_STEP = 3.0  # A source whose clock moves in smaller steps has much to say.
+SHORTEST_GAP = 1.0
+ROUNDING = 1e-3
 
-REACH = 10.0  # seconds that a sensor may skip without the others' agreement
-REMEMBERED = 1 << 15  # messages known again when redelivered: more than can be in flight
-MAX_HELD = 1 << 16  # messages, each counted once more for every 64 samples
-
-
-class Held(NamedTuple):
-    sensor: int
-    t: float
-    hz: float
-    block: bytes
-    clock: float  # when it came
-    repeat: bool
-
-    @property
-    def end(self) -> float:
-        return self.t + len(self.block) / 4 / self.hz
-
-    @property
-    def weight(self) -> int:
-        return 1 + len(self.block) // 256
+MAX_GAPS = 16
 
 
-class Jump(NamedTuple):
-    left: float
-    to: float
-    messages: list[Held]
+class Gap(NamedTuple):
+    """No sensor has sent anything for this stretch of time."""
+
+    start: float
+    end: float
 
 
 class Timeline:
-    def __init__(
-        self,
-        sensors: int,
-        window: float,
-        lateness: float,
-        hold: float,
-        drop: Callable[[int, str], None],
-        memory: int,
-    ) -> None:
+    def __init__(self, sensors: int, window: float, lateness: float, hold: float) -> None:
         """With `hold`, sensors send only changes, so most may have nothing to say for that long."""
-        self._sparse, self._reach = bool(hold), max(REACH, min(hold, 600))
-        self.clock = -math.inf  # most sensors have sent a message that starts at or after this
-        self._window, self._lateness, self._drop = window, lateness, drop
-        self._reached = [-math.inf] * sensors  # the start of each sensor's newest message
-        self._ends = [-math.inf] * sensors
-        self._ahead = 0  # at least as many as the sensors that are past the clock
-        self.awake = set(range(sensors))  # the sensors that the clock goes by
-        self.origins: list[float] = []  # where this timeline began, and where it last resumed
-        self._seen = np.zeros(memory, np.int64).data
-        self._seen_count, self._memory = 0, memory
-        self._held: deque[Held] = deque()
-        self._held_weight = 0
-        self._votes: dict[int, float] = {}
-        self._alone: tuple[float, float] | None = None  # the span voted for since anything fitted
+        self.clock = -math.inf  # Most sensors have sent a message that starts at or after this.
+        self.ends = [-math.inf] * sensors  # Each sensor's newest message ends here,
+        self._starts = [-math.inf] * sensors  # and starts here.
+        self.awake = set(range(sensors))  # The clock goes by these sensors.
+        self.origins: list[float] = []  # The timeline began, and last resumed, at these times.
+        # Where only changes are sent, a long silence fits. If it interrupts a busy source, it is
+        # more like an outage than like unchanged values. Whoever reads this resets it.
+        self.sudden_gap: Gap | None = None
+        self._window = window
+        self._lateness = lateness
+        self._changes_only = bool(hold)
+        self._reach = max(REACH, min(hold, LONGEST_HOLD))
+        self._ahead = 0  # No more sensors than this are past the clock.
+        self._gaps: deque[Gap] = deque(maxlen=MAX_GAPS)
+        self._last_step = math.inf  # The clock last moved by this much.
 
-    def admit(self, sensor: int, t: float, end: float, block: bytes) -> bool:
+    @property
+    def end(self) -> float:
+        """The time up to which most sensors have delivered."""
+        return self.most([self.ends[sensor] for sensor in self.awake])
+
+    def fits(self, sensor: int, t: float, end: float) -> bool:
+        oldest = self.clock - self._lateness
+        if t < oldest:  # A sensor that sends long blocks is always behind the clock.
+            return t >= self._starts[sensor] - self._lateness and end >= oldest - self._window
+        return t <= self.ends[sensor] + self._reach or t <= self.clock + self._reach
+
+    def admit(self, sensor: int, t: float, end: float) -> bool:
         """Take a message into the timeline, if it fits."""
-        clock, reached, ends = self.clock, self._reached[sensor], self._ends
-        if t < clock - self._lateness:
-            if t < reached - self._lateness or end < clock - self._lateness - self._window:
-                return False
-        elif t > ends[sensor] + self._reach and t > clock + self._reach:
+        clock = self.clock
+        is_near = clock - self._lateness <= t <= clock + REACH  # This spares most messages a call.
+        if not is_near and not self.fits(sensor, t, end):
             return False
-        self._seen[self._seen_count % self._memory] = hash((sensor, t, block))
-        self._seen_count += 1
-        if end > ends[sensor]:
-            ends[sensor] = end
-        if t >= reached + 0.25:  # the clock need not be finer than that
-            self._reached[sensor] = t
-            self.awake.add(sensor)
-            self._ahead += t > clock
-            if self._ahead >= self._quorum(len(self.awake)):
-                times = [self._reached[i] for i in self.awake]
-                self.clock = clock = max(clock, self.most(times))
-                self._ahead = sum([time > clock for time in times])
-        if self._held:
-            self._votes.pop(sensor, None)
-            self._alone = None
-            while self._held and self._held[0].clock < self.clock - self._lateness - 1:
-                self._give_up_oldest()
+        if t >= self._starts[sensor] + CLOCK_STEP:
+            self._advance(sensor, t)
+        if end > self.ends[sensor]:
+            self.ends[sensor] = end
         return True
+
+    def jump(self, t: float) -> None:
+        """Samples begin at `t`, or go on there after a pause."""
+        if self.origins:
+            self._gaps.append(Gap(self.end, t))
+        sensors = len(self.ends)
+        self.origins = [*self.origins[:1], t]
+        self.clock = t
+        self.awake = set(range(sensors))
+        self.ends = [t] * sensors
+        self._starts = [t] * sensors
+
+    def add_gap(self, start: float, end: float) -> None:
+        self._gaps.append(Gap(start, end))
+
+    def is_in_gap(self, t: float) -> bool:
+        """Whether no sensor has sent anything for that time."""
+        return any(gap.start <= t + ROUNDING < gap.end for gap in self._gaps)
+
+    def distance(self, sensor: int, t: float) -> float:
+        """By how many seconds a message misses the time at which its sensor would go on."""
+        return abs(t - (self.clock if self._changes_only else self.ends[sensor]))
+
+    def distance_of_mark(self, t: float) -> float:
+        """Seconds between a mark and the newest samples."""
+        return max(self.clock - t, t - self.end, 0.0)
+
+    def starts_over_at(self, t: float) -> bool:
+        """Whether messages that come again from `t` on are all that came since an origin.
+
+        After a pause it takes two windows, since one may well be sent again by a gateway.
+        """
+        return any(
+            abs(t - origin) <= self._lateness and self.end > origin + windows * self._window - 1
+            for windows, origin in enumerate(self.origins, 1)
+        )
+
+    def follow_survivors(self) -> None:
+        """When the clock has stalled: if some sensors went on without the rest, go by those."""
+        limit = self.clock + self._lateness + 1
+        survivors = {sensor for sensor in self.awake if self._starts[sensor] > limit}
+        self.awake = survivors or self.awake
 
     def most(self, times: list[float]) -> float:
         """The time that enough of the sensors have reached."""
         return sorted(times)[-self._quorum(len(times))]
 
-    def knows(self, sensor: int, t: float, block: bytes) -> bool:
-        return bool((np.asarray(self._seen) == hash((sensor, t, block))).any())
+    def _advance(self, sensor: int, t: float) -> None:
+        if t > self.ends[sensor] + SHORTEST_GAP and t > max(self.ends) + SHORTEST_GAP:
+            self._gaps.append(Gap(self.end, t))
+        self._starts[sensor] = t
+        self.awake.add(sensor)
+        if t > self.clock:
+            self._ahead += 1
+        if self._ahead >= self._quorum(len(self.awake)):
+            times = [self._starts[each] for each in self.awake]
+            clock = max(self.clock, self.most(times))
+            if self._changes_only and clock > self.clock:
+                self._note_step(clock - self.clock)
+            self.clock = clock
+            self._ahead = len([time for time in times if time > clock])
 
-    def settle(self, clock: float) -> Jump | None:
-        """The clock is known to be here. Returns the held messages that then belong."""
-        if abs(clock - self.clock) <= self._lateness + REACH:
-            return None
-        return self._follow(Held(0, clock, 1.0, b"", clock, False))
-
-    def follow_survivors(self) -> None:
-        """When the clock has stalled: if some sensors went on without the rest, go by those."""
-        limit = self.clock + self._lateness + 1
-        self.awake = {i for i in self.awake if self._reached[i] > limit} or self.awake
-
-    def hold(self, sensor: int, t: float, hz: float, block: bytes) -> Jump | None:
-        """Keep a message that did not fit. Returns the jump, if it cast the deciding vote."""
-        repeat = self.knows(sensor, t, block)
-        message = Held(sensor, t, hz, block, self.clock, repeat)
-        self._held.append(message)
-        self._held_weight += message.weight
-        while self._held_weight > MAX_HELD:
-            self._give_up_oldest()
-        if repeat and not self._starts_over(t):
-            return None
-
-        self._votes[sensor] = t
-        near = REACH + message.end - t
-        since = self._alone[0] if self._alone and abs(t - self._alone[1]) <= near else t
-        self._alone = (since, t)
-        agreeing = sum(abs(vote - t) <= near for vote in self._votes.values())
-        # A few sensors are enough when they go on and on while the rest say nothing.
-        alone = self._lateness if self._sparse and agreeing > 1 else self._window + REACH
-        if 2 * agreeing > len(self._reached) or t - since > alone:
-            return self._follow(message)
-        return None
+    def _note_step(self, step: float) -> None:
+        was_busy = self._last_step < BUSY_STEP
+        self._last_step = step
+        if was_busy and self._gaps:
+            gap = self._gaps[-1]
+            is_long = gap.end - gap.start > max(REACH, self._window)
+            if is_long and self.clock < gap.end <= self.clock + step + ROUNDING:
+                self.sudden_gap = gap
 
     def _quorum(self, sensors: int) -> int:
-        return 1 + (sensors > 2) if self._sparse else 1 + sensors // 2
-
-    def _starts_over(self, t: float) -> bool:
-        """The same messages again from the very first one on are a second replay.
-
-        After a pause it takes two windows, since one may well be sent again by a gateway.
-        """
-        return any(
-            abs(t - origin) <= self._lateness
-            and self.most(self._ends) > origin + n * self._window - 1
-            for n, origin in enumerate(self.origins, 1)
-        )
-
-    def _follow(self, decider: Held) -> Jump:
-        """Move to the unbroken stretch of held messages around the deciding one."""
-        start, end = decider.t, decider.end
-        voters = sorted((m for m in self._held if decider.repeat or not m.repeat), key=_time)
-        for message in reversed(voters):
-            if message.t < start <= message.end + REACH:
-                start = message.t
-        for message in voters:
-            if start <= message.t <= end + REACH:
-                end = max(end, message.end)
-        jump = Jump(self.clock, start, [])
-        for message in self._held:
-            if start - self._lateness <= message.t <= end + self._lateness:
-                jump.messages.append(message)
-            else:
-                self._give_up(message)
-        self._held.clear()
-        self._held_weight = 0
-        self._votes.clear()
-        self._alone = None
-        if decider.repeat:
-            np.asarray(self._seen)[:] = 0  # or a pause in the second pass would look redelivered
-        self.origins = [start] if start < self.clock else [*self.origins[:1], start]
-        self.clock, self.awake = start, set(range(len(self._reached)))
-        self._reached = [start] * len(self._reached)
-        self._ends = [start] * len(self._ends)
-        return jump
-
-    def _give_up_oldest(self) -> None:
-        message = self._held.popleft()
-        self._held_weight -= message.weight
-        if self._votes.get(message.sensor) == message.t:
-            del self._votes[message.sensor]
-        self._give_up(message)
-
-    def _give_up(self, message: Held) -> None:
-        late = 0 < message.clock - message.t < 3600
-        self._drop(message.sensor, "duplicate" if message.repeat else "late" if late else "stray")
-
-
-def _time(message: Held) -> float:
-    return message.t
+        if not self._changes_only:
+            return sensors // 2 + 1
+        return 2 if sensors > 2 else 1

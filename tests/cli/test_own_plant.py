@@ -17,9 +17,10 @@ from support.line import Line
 from support.press import DESCRIPTION, MACHINE, START, bundle, cycles, make_recording
 
 from edge_monitor.config.settings import Asset
+from edge_monitor.payloads.decoders import guess_format
 from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.uci import write_recording
-from edge_monitor.setup.asset import AssetSurvey, guess_format
+from edge_monitor.setup.asset import AssetSurvey
 from edge_monitor.store.recorder import Recorded, Recorder, find_windows
 
 

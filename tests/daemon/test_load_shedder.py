@@ -1,37 +1,34 @@
-"""The floodgate on a made-up clock. The real flood is a trial in test_faults.py."""
+"""The load shedder on a made-up clock. The real flood is one of the trials of tools/faults.py."""
 
-from types import SimpleNamespace
-
-from edge_monitor.daemon.load_shedder import CROWDED, LoadShedder
+from edge_monitor.daemon.load_shedder import CROWDED, LoadShedder, Traffic
 
 NOW = 1000.0
 
 
-def feed(cost, heard):
-    return SimpleNamespace(cost=cost, heard=heard, messages=5000, paced_until=0)
-
-
-def refused_after(seconds, gate=None, read=CROWDED, quiet_heard=NOW, pinged_at=None):
+def refused_after(seconds, shedder=None, read=CROWDED, quiet_heard=NOW, pinged_at=None):
     """One long read, with no tick, in which `loud` costs 20,000 messages a second."""
-    gate = gate or LoadShedder()
-    loud, quiet = feed(0, NOW), feed(0, quiet_heard)
+    shedder = shedder or LoadShedder()
+    loud = Traffic(messages=5000, heard=NOW)
+    quiet = Traffic(messages=5000, heard=quiet_heard)
+    shedder.watch({"loud": loud, "quiet": quiet})
     if pinged_at is not None:
         loud.messages = pinged_at
-        gate.pinged(loud, NOW - 1)
+        shedder.pinged("loud", NOW - 1)
         loud.messages = 5000
-    gate.reading(read, NOW)
+    shedder.reading(read, NOW)
     for tenths in range(round(10 * seconds)):
-        loud.cost, quiet.cost = loud.cost + 2000, quiet.cost + 2
-        gate.review(NOW + tenths / 10, {"loud": loud, "quiet": quiet})
-    return gate.closed
+        loud.other_cost += 2000
+        quiet.other_cost += 2
+        shedder.review(NOW + tenths / 10)
+    return shedder.refused
 
 
 def test_the_costly_asset_is_refused_within_one_long_read_until_it_calms_down():
     assert refused_after(0.9) == set()
-    gate = LoadShedder()
-    assert refused_after(1.7, gate) == {"loud"}
-    gate.review(NOW + 3, {"loud": feed(100, NOW)})
-    assert gate.closed == set()
+    shedder = LoadShedder()
+    assert refused_after(1.7, shedder) == {"loud"}
+    shedder.review(NOW + 3)
+    assert shedder.refused == set()
 
 
 def test_speed_is_no_offence_while_nobody_waits():

@@ -20,8 +20,9 @@ from support.press import MACHINE, START, bundle, make_recording
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Sensor, load_machine
 from edge_monitor.config.settings import Asset
+from edge_monitor.payloads.entries import Mark, Samples
 from edge_monitor.payloads.limits import Malformed
-from edge_monitor.payloads.source import LAST_MARK, Source
+from edge_monitor.payloads.source import Source
 from edge_monitor.recordings.read import read_recording
 
 MS, ISO = int(START * 1000), "2026-01-01T00:00:00.0000000Z"
@@ -36,11 +37,13 @@ def read(format, *payloads, topic="gw/P", complain=print, **settings):
     source, result = Source("a", MACHINE, asset(format, **settings), complain), []
     for payload in payloads:
         data = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-        for _, sensor, t, _, block in source.read(topic, data, START + 9):
-            if sensor == LAST_MARK:
-                continue
-            values = [None if math.isnan(v) else v for v in np.frombuffer(block, np.float32)]
-            result.append((sensor, round(t - START, 3), values))
+        for entry in source.read(topic, data, START + 9):
+            if isinstance(entry, Mark):
+                result.append(("cycle", round(entry.t - START, 3), []))
+            elif isinstance(entry, Samples):
+                block = np.frombuffer(entry.block, np.float32)
+                values = [None if math.isnan(value) else value for value in block]
+                result.append((entry.sensor, round(entry.t - START, 3), values))
     return result
 
 

@@ -14,8 +14,8 @@ from edge_monitor.payloads.source import Source
 
 
 def decode_samples(payload):
-    ((_, _, t, hz, block),) = Source("a", MACHINE, Asset(), print).read("sensors/a/P", payload, 0)
-    return t, hz, np.frombuffer(block, np.float32)
+    (samples,) = Source("a", MACHINE, Asset(), print).read("sensors/a/P", payload, 0)
+    return samples.t, samples.hz, np.frombuffer(samples.block, np.float32)
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,13 @@ from support.press import MACHINE, START, bundle, make_recording
 from edge_monitor.config.settings import Asset
 from edge_monitor.daemon.work import Rebirth
 from edge_monitor.mqtt.link import Received
-from edge_monitor.payloads.source import ALIASES, LOST, Source
+from edge_monitor.payloads.entries import Loss, Memory
+from edge_monitor.payloads.source import Source
 from edge_monitor.payloads.sparkplug import rebirth_request
 
 VECTORS = json.loads(Path(__file__).with_name("sparkplug_vectors.json").read_text())
 SETTINGS = Asset(format="sparkplug", topics=["spBv1.0/G/+/N/press"], tags={"Burst": "P", "P": "P"})
+LOST = Loss("a")
 NCMD = "spBv1.0/G/NCMD/N"
 
 
@@ -40,9 +42,9 @@ class Host:
 
     def hear(self, name):
         return [
-            sensor if sensor == LOST else (sensor, round(t - START, 2), self.values(block))
-            for _, sensor, t, _, block in self.source.read(*message(name), 0)
-            if sensor != ALIASES
+            e if e == LOST else (e.sensor, round(e.t - START, 2), self.values(e.block))
+            for e in self.source.read(*message(name), 0)
+            if not isinstance(e, Memory)
         ]
 
     @staticmethod
@@ -95,7 +97,7 @@ def test_aliases_and_a_cycle_counter_outlive_a_restart(press, tmp_path):
 def test_many_gaps_do_not_move_the_time_on():
     intake = Aligned({"a": (bundle(), SETTINGS)})
     intake.receive(map(message, ["nbirth", "dbirth", *["aliases", "missing"] * 100]))
-    assert intake.intake.feeds["a"].aligner.reach[1] == START + 4
+    assert [*intake.intake.feeds["a"].aligner.reach.values()] == [START + 4]
 
 
 def test_the_sequence_wraps():

@@ -14,6 +14,7 @@ from support.verdicts import play
 from edge_monitor.base.errors import Failure, UserError
 from edge_monitor.config.settings import Config
 from edge_monitor.mqtt.link import Received
+from edge_monitor.payloads.entries import Samples
 from edge_monitor.store.history import read_history
 from edge_monitor.store.sample_log import SampleLog
 from edge_monitor.store.state import Store
@@ -62,11 +63,11 @@ def test_the_journal_keeps_what_the_open_window_needs_and_little_more(press, tmp
     line = Line(tmp_path, press / "press.bundle").send(messages[at + 3 :])
     assert [(d.start[11:19], d.status) for d in line.diagnoses] == [("00:03:00", "ok")]
     line.wait(15)
-    assert len([*(tmp_path / "run").glob("*.journal-1")]) == 2
+    assert len([*(tmp_path / "run").glob("*.journal-2")]) == 2
 
 
 def test_a_torn_journal_is_read_as_far_as_it_is_whole(tmp_path):
-    journal, entry = SampleLog(tmp_path, 10**7), ("a", "P", 1.0, 100.0, bytes(8))
+    journal, entry = SampleLog(tmp_path, 10**7), Samples("a", "P", 1.0, 100.0, bytes(8))
     for position in range(3):
         journal.append(position, [entry])
     (file,) = tmp_path.iterdir()
@@ -80,6 +81,7 @@ def test_a_power_cut_costs_the_open_window_but_no_alert(press, tmp_path):
     after = Line(tmp_path / "after", press / "press.bundle")
     assert after.on("alerts") == line.on("alerts") != []
     after.send(cycles(1, 1, 1)[-20:] + cycles(0, 0))  # and the source's clock starts again
+    after.wait(12)
     assert [(a.event, a.seq) for a in after.on("alerts/seal")] == [("raised", 1), ("cleared", 2)]
     assert not {d.id for d in after.diagnoses} & {d.id for d in line.diagnoses}
     assert {d.components["seal"].state for d in after.diagnoses if d.components} == {"tight"}

@@ -194,7 +194,7 @@ def test_a_stray_mark_changes_nothing(offset):
 @pytest.mark.field
 def test_a_jump_is_followed_and_no_sample_after_it_is_lost(start, singly):
     bench = Bench().send(traffic(THREE, singly=singly) + traffic(OTHER, START + start, singly))
-    assert bench.holds(THREE, OTHER)
+    assert bench.wait(12).holds(THREE, OTHER)
     assert [w.timeline for w in bench.windows] == [0] * 3 + [int(start < 60)] * 3
 
 
@@ -203,10 +203,10 @@ def test_a_jump_is_followed_and_no_sample_after_it_is_lost(start, singly):
 def test_the_same_recording_twice_is_diagnosed_twice(cycles):
     recording = THREE.take(slice(0, cycles))
     paused = traffic(recording) + traffic(OTHER, START + 500)
-    bench = Bench().send(traffic(recording) * 2)
+    bench = Bench().send(traffic(recording) * 2).wait(12)
     assert bench.holds(recording, recording)
     assert bench.windows[0].timeline != bench.windows[-1].timeline
-    assert Bench().send(paused * 2).holds(recording, OTHER, recording, OTHER)
+    assert Bench().send(paused * 2).wait(12).holds(recording, OTHER, recording, OTHER)
 
 
 @pytest.mark.parametrize("singly", [False, True])

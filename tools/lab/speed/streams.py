@@ -105,7 +105,7 @@ def fleet(rigs: int) -> Iterator[str]:
     load = encode(stream("sim-rig", 120), rigs, 1, spread=1)
     with running(DAEMON, rigs) as subject:
         cost = measure(subject, load, 2 * rigs)
-        journal = sum(file.stat().st_size for file in subject.runtime.glob("*.journal-1")) / 1e6
+        journal = sum(file.stat().st_size for file in subject.runtime.glob("*.journal-*")) / 1e6
     yield (
         f"{rigs} rigs: {cost.cores:.2f} of a core, {cost.megabytes:.0f} MB and "
         f"{journal:.0f} MB of journal; the last diagnosis {cost.lag:.1f} s after the last block; "

@@ -11,7 +11,8 @@ from edge_monitor.config.settings import Asset
 from edge_monitor.evaluation.judging import NO_STATE, state_numbers
 from edge_monitor.inference.model import Model
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.windows.aligner import Aligner, Window
+from edge_monitor.windows.aligner import Aligner
+from edge_monitor.windows.window import Window
 
 # What is counted for each cycle. `named` is about the damaged sensors, and `extra` counts verdicts
 # on windows that are no cycle.
@@ -72,8 +73,7 @@ def _align(
     model: Model, cycles: Recording, plant: Plant, rng: np.random.Generator
 ) -> tuple[list[Window], Doubles]:
     """Returns the windows that were cut, and the times at which the cycles really started."""
-    windows: list[Window] = []
-    aligner = Aligner(model.bundle, Asset(""), windows.append, lambda *_: None)
+    aligner = Aligner(model.bundle, Asset(""))
     pace = 1 + DRIFT if plant.restless else 1
     clock = 0.0
     starts = []
@@ -92,7 +92,7 @@ def _align(
                     aligner.add(number, t, hz, block.astype(np.float32).tobytes())
         clock += stretch.seconds
     aligner.flush()
-    return windows, np.array(starts)
+    return aligner.take_windows(), np.array(starts)
 
 
 def _stretches(cycles: Recording, plant: Plant, rng: np.random.Generator) -> Iterator[Stretch]:

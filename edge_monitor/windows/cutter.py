@@ -1,0 +1,312 @@
+"""Cuts the samples of one timeline into windows.
+
+How it works. Samples wait in a ring per sensor. The schedule names the next span, from marks, the
+cycle lock or the hop. That span closes at the first of these:
+- every sensor's samples for it are in;
+- the timeline's clock is past its end by `lateness`;
+- the timeline jumps, or the caller gives up waiting.
+
+What always holds: spans close in the order of time, and each of them once.
+"""
+
+import math
+from itertools import pairwise
+
+from edge_monitor.windows.layout import Layout
+from edge_monitor.windows.lock import CycleLock
+from edge_monitor.windows.ring import Ring, Stream
+from edge_monitor.windows.schedule import SLACK, Span, make_schedule
+from edge_monitor.windows.state import NEVER, AlignerState
+from edge_monitor.windows.timeline import LONGEST_HOLD, REACH, Gap, Timeline
+from edge_monitor.windows.two_sources import TwoSources
+from edge_monitor.windows.window import Window
+
+MARGIN = 1 / 60  # of a cycle, kept on either side so that a skewed sensor can be moved
+LOOK_BACK = 1 / 4  # of a cycle: the lock may yet find one that begins well before the last ends
+LONGEST_WAIT = 60.0  # seconds, for a sensor that sends long blocks
+OVERLAPPING = 0.2  # of a sensor's samples; when more are overwritten, its stream is marked
+
+
+class Cutter:
+    def __init__(self, layout: Layout) -> None:
+        self.closed: list[Window] = []  # The aligner takes these, and gives them their timeline.
+        self.keep_seconds = 0.0  # Samples this far behind the clock are kept, needed or not.
+        self._layout = layout
+        self._seconds = seconds = layout.windowing.seconds
+        self._lateness = layout.lateness
+        self._is_sliding = bool(layout.windowing.hop)
+        self._margin = 0.0 if self._is_sliding else MARGIN * seconds
+        self.timeline = Timeline(len(layout.rates), seconds, layout.lateness, layout.hold)
+        self.rings = [
+            Ring(hz, least_hz, self._keep_from, layout.hold, self._data_end)
+            for hz, least_hz in layout.rates
+        ]
+        self._schedule = make_schedule(layout.windowing)
+        self._lock = None
+        if layout.template:
+            self._lock = CycleLock(layout.template, seconds, self.rings, self._schedule)
+        self._two_sources = TwoSources(self.rings, seconds)
+        self._block_seconds = [0.0] * len(self.rings)  # of each sensor's latest message
+        self._span = Span(math.inf, math.inf)  # the next to close; none until samples come
+        self._streams: dict[int, Stream] = {}  # of the sensors that are complete for it
+        self._missed: dict[int, float] = {}  # the end of the last window closed without a sensor
+        self._interrupted_at = -math.inf
+        self.resumed_at: float | None = None  # of the last jump, until a window closes after it
+
+    @property
+    def longest_block(self) -> float:
+        return max(self._block_seconds)
+
+    @property
+    def newest(self) -> float:
+        """The time up to which any sensor has delivered."""
+        return max(ring.end for ring in self.rings)
+
+    @property
+    def oldest_needed(self) -> float:
+        """The time of the oldest sample that a later window or search could use."""
+        return self._needed_from() - min(self._layout.hold, LONGEST_HOLD)
+
+    def add(self, sensor: int, t: float, hz: float, block: bytes, end: float) -> None:
+        """Take a message that the timeline has admitted, and close the windows that are due."""
+        ring = self.rings[sensor]
+        if self._missed and t < self._missed.get(sensor, t) and t >= ring.end - 0.5 / hz:
+            self._layout.count_drop(sensor, "late")
+        ring.place(t, hz, block, end)
+        self._block_seconds[sensor] = end - t if end - t < LONGEST_WAIT else LONGEST_WAIT
+        if self.timeline.sudden_gap is not None:
+            self._skip(self.timeline.sudden_gap)
+        if self._lock and end >= self._lock.due:
+            self._lock.search(self._frontier())
+            self._replan()
+        span_end = self._span.end
+        may_complete = ring.end >= span_end - 1 / hz and t < span_end + 1.5 / ring.least_hz
+        if may_complete:
+            self._check(sensor)
+        if may_complete or self.timeline.clock >= span_end:
+            self._close_due()
+
+    def take_closed(self) -> list[Window]:
+        closed = self.closed
+        self.closed = []
+        return closed
+
+    def lacks(self, t: float, end: float) -> bool:
+        """Whether an open window has a gap at that time, which late samples could fill."""
+        return self._span.start < end and t < self.timeline.clock and self.timeline.is_in_gap(t)
+
+    def mark(self, t: float, behind: bool = False) -> None:
+        """`behind` says that the samples had long passed the mark when it came."""
+        if self._lock:
+            self._lock.mark(t)
+        else:
+            self._schedule.mark(t, behind)
+        self._replan()
+
+    def is_in_marked_cycle(self, t: float) -> bool:
+        slack = SLACK * self._seconds
+        return any(start + slack < t < start + self._seconds - slack for start in self._marks())
+
+    def jump(self, t: float) -> None:
+        """Samples begin at `t`, or go on there after a pause."""
+        span = self._span
+        is_same_cycle = (
+            not self._is_sliding
+            and t < span.end - self._margin
+            and self._schedule.is_owed(span._replace(kind="whole"), self._data_end())
+            and (span.kind != "unclaimed" or self.is_in_marked_cycle(t))
+        )
+        if is_same_cycle:  # it stays open, since the gateway may yet fill the gap
+            self.timeline.jump(t)
+            return
+        self.flush()
+        self.timeline.jump(t)
+        self._resume(t)
+        self.resumed_at = t
+
+    def flush(self) -> None:
+        """No more samples will come: close the windows that have begun."""
+        end = self._data_end()
+        if end > -math.inf:
+            self._close_begun_by(end)
+
+    def close_finished(self) -> None:
+        """Close the windows whose end the samples have reached, and leave the others open."""
+        while self._span.kind != "unclaimed" and self._schedule.is_over(
+            self._span, self._data_end()
+        ):
+            self._close()
+
+    def close_empty_cycles(self, marked_until: float) -> None:
+        """Close each cycle without samples that a mark up to that time has followed."""
+        if self._span.start == math.inf:
+            return
+        for start, following in pairwise(self._marks()):
+            is_empty = self.newest < start + self._margin
+            if not is_empty or following > min(marked_until, start + 2 * self._seconds):
+                return
+            if self._lock:
+                self._lock.release(following)
+            if following < start + (1 - SLACK) * self._seconds:
+                self._schedule.mark(following, doubtful=bool(self._lock))
+            self._resume(start)
+            self._close()
+
+    def interrupt(self) -> None:
+        """Messages have been lost, so no value may be held beyond this moment."""
+        if self._layout.hold:
+            self._interrupted_at = self.timeline.clock
+            for ring in self.rings:
+                ring.interrupt(self.timeline.clock)
+
+    def has_delivered(self, t: float) -> bool:
+        """Whether the samples have come up to `t`, as nearly as can be expected."""
+        if self._layout.hold:
+            return self.timeline.end > t - 1
+        return all(ring.end > t - 0.5 / ring.least_hz or ring.end < 0 for ring in self.rings)
+
+    def join(self, earlier: "Cutter", t: float) -> None:
+        """Go on with the windows of a cutter whose samples lead up to those here, at `t`."""
+        for ring, other in zip(self.rings, earlier.rings, strict=True):
+            ring.replace_before(t, other)
+        marks = self._marks()
+        self.timeline.add_gap(min(t, earlier.timeline.clock), t)
+        self._restore_plan(earlier.save(0))
+        for mark in marks:
+            self.mark(mark)
+        self.resumed_at = None
+        if self._lock:
+            self._lock.search(self._frontier())
+            self._replan()
+        self._close_due()
+
+    def save(self, number: int) -> AlignerState:
+        state = AlignerState(number, max(self.timeline.clock, NEVER), self.timeline.origins)
+        return self._schedule.save(self._lock.save(state) if self._lock else state)
+
+    def restore(self, state: AlignerState) -> None:
+        self.timeline.origins = state.origins
+        if state.clock > NEVER:
+            self._restore_plan(state)
+            is_fresh = state.origins and state.done < state.origins[-1] + self._period
+            self.resumed_at = state.origins[-1] if is_fresh else None
+
+    @property
+    def _period(self) -> float:
+        return self._layout.windowing.period
+
+    def _close_begun_by(self, end: float) -> None:
+        if self._lock:
+            self._lock.finish(end)
+            if self._schedule.next() != self._span:
+                self._open_next()
+        while self._schedule.is_owed(self._span, end):
+            self._close()
+
+    def _skip(self, gap: Gap) -> None:
+        """Cut no windows out of held values in a gap, where backlog may yet bring the true ones."""
+        self.timeline.sudden_gap = None
+        is_known_loss = self._interrupted_at > gap.start - REACH
+        # A machine without cycles may well run with no change in any value.
+        if is_known_loss or not self._is_sliding:
+            self._close_begun_by(gap.start)
+            self._resume(gap.end)
+            self.resumed_at = gap.end
+
+    def _restore_plan(self, state: AlignerState) -> None:
+        self._schedule.restore(state)
+        if self._lock:
+            self._lock.restore(state)
+        self._open_next()
+
+    def _resume(self, t: float) -> None:
+        self._schedule.resume(t)
+        if self._lock:
+            self._lock.resume(t)
+        self._open_next()
+
+    def _marks(self) -> list[float]:
+        """The starts of the cycles that are still to be cut, in order."""
+        hints = self._lock.hints if self._lock else []
+        return sorted([*(start.t for start in self._schedule.starts), *hints])
+
+    def _keep_from(self) -> float:
+        behind_clock = max(self._seconds + REACH, self.keep_seconds)
+        return min(self._needed_from(), self.timeline.clock - behind_clock)
+
+    def _needed_from(self) -> float:
+        look_back = 0.0 if self._is_sliding else LOOK_BACK * self._seconds
+        return self._span.start - self._lateness - look_back - 1
+
+    def _data_end(self) -> float:
+        """The end of most sensors' samples. The newest end of all could be a stray's."""
+        ends = [self.rings[sensor].end for sensor in self.timeline.awake]
+        heard = [end for end in ends if end > -math.inf]
+        return self.timeline.most(heard) if heard else -math.inf
+
+    def _frontier(self) -> float:
+        """The time up to which every sensor has delivered, or been waited for."""
+        given_up = self.timeline.clock - self._lateness
+        pairs = zip(self.rings, self._block_seconds, strict=True)
+        return min(max(ring.end, given_up - seconds) for ring, seconds in pairs)
+
+    def _replan(self) -> None:
+        if self._span.start < math.inf and self._schedule.next() != self._span:
+            self._open_next()
+            self._close_due()
+
+    def _open_next(self) -> None:
+        self._span = self._schedule.next()
+        self._streams = {}
+        for sensor, ring in enumerate(self.rings):
+            if ring.end >= self._span.end - 1 / ring.hz:
+                self._check(sensor)
+
+    def _cut(self, sensor: int) -> tuple[Stream, bool]:
+        return self.rings[sensor].cut(self._span.start, self._seconds, self._margin)
+
+    def _check(self, sensor: int) -> None:
+        """Keep the sensor's stream if it is complete."""
+        if self._span.is_complete:
+            stream, complete = self._cut(sensor)
+            if complete:
+                self._streams[sensor] = stream
+
+    def _close_due(self) -> None:
+        while len(self._streams) == len(self.rings) or self._is_overdue():
+            self._close()
+
+    def _is_overdue(self) -> bool:
+        if self._lock and self._span.kind == "unclaimed":
+            return self._lock.searched >= self._span.end  # until then, a cycle may yet claim it
+        overdue = self.timeline.clock - self._span.end - self._lateness
+        return overdue > 0 and all(
+            overdue > seconds or sensor in self._streams
+            for sensor, seconds in enumerate(self._block_seconds)
+        )
+
+    def _close(self) -> None:
+        span = self._span
+        two_sources = self._two_sources.are_in(span)
+        streams = []
+        for sensor, ring in enumerate(self.rings):
+            if span.kind != "aborted":
+                stream = self._streams.get(sensor) or self._cut(sensor)[0]
+                if ring.overwritten > OVERLAPPING * ring.hz * self._period + 1:
+                    stream = stream._replace(overlapping=True)
+                streams.append(stream)
+            ring.overwritten = 0
+        if span.is_complete:
+            self._note_missed_sensors(span)
+        if self.resumed_at is not None and span.end > self.resumed_at + self._margin:
+            self.resumed_at = None
+        self.closed.append(Window(span, 0, streams, two_sources=two_sources))
+        self._schedule.close(span)
+        self._open_next()
+
+    def _note_missed_sensors(self, span: Span) -> None:
+        missed = [sensor for sensor in range(len(self.rings)) if sensor not in self._streams]
+        self._missed = dict.fromkeys(missed, span.end)
+        for sensor in missed:
+            if self.rings[sensor].end <= span.start:  # it is gone, so wait for it no more
+                self._block_seconds[sensor] = 0.0
