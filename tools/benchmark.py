@@ -4,7 +4,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 
-from lab.speed import breadth, streams, writes
+from lab.speed import commands, dashboard, formats, streams, writes
 
 
 def main() -> None:
@@ -16,7 +16,7 @@ def main() -> None:
     options = parser.parse_args()
 
     def inference() -> Iterator[str]:
-        from lab.speed.inference import inference  # needs the extra `bench`
+        from lab.speed.inference import inference  # This needs the extra `bench`.
 
         return inference(options.device)
 
@@ -27,13 +27,13 @@ def main() -> None:
         "fleet": lambda: streams.fleet(options.assets or 1000),
         "aircraft": lambda: streams.aircraft(options.assets or 200),
         "one-rig": streams.one_rig,
-        "dashboard": streams.dashboard,
+        "dashboard": dashboard.open_page,
         "inference": inference,
-        "formats": breadth.formats,
-        "starts": breadth.starts,
-        "commands": breadth.commands,
-        "full-size": breadth.full_size,
-        "pages": breadth.pages,
+        "formats": formats.formats,
+        "starts": commands.starts,
+        "commands": commands.commands,
+        "full-size": commands.full_size,
+        "pages": dashboard.pages,
         "writes": writes.writes,
     }
     if set(options.part) - parts.keys():

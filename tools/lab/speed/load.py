@@ -18,43 +18,67 @@ from edge_monitor.simulation.demo.broker import HOST
 from edge_monitor.simulation.scenario import parse_faults, run_cycles
 from lab.plant import START
 
-TICK = 0.002  # seconds between writes
+SEED = 5000  # The shipped models were trained on another.
+TICK = 0.002  # Messages that are due within this many seconds are written together.
+DISTINCT_CYCLES = 5
+MAX_PACKET_ID = 65_535
 FAULT = {"sim-rig": "valve=small_lag", "sim-aircraft": "actuator_leak=1.35"}
+FAULTY_STATE = {"sim-rig": "small_lag", "sim-aircraft": "actuator_leak"}
 
-Message = tuple[float, str, bytes]  # when it is due, its sensor and its payload
+
+class Message(NamedTuple):
+    due: float  # This is in seconds from the start.
+    sensor: str
+    payload: bytes
+
+
+class Write(NamedTuple):
+    due: float
+    packets: bytes
 
 
 class Load(NamedTuple):
-    writes: list[tuple[float, bytes]]  # each with its time from the start
+    writes: list[Write]
     messages: int
 
 
 @cache
 def stream(machine: str, seconds: int, singly: bool = False) -> list[Message]:
-    """Of a machine with one fault. Only its first few cycles are simulated, and then repeated."""
+    """The messages of a machine with one fault. A few cycles are simulated, and then repeated."""
     plant = PLANTS[machine]
-    cycles = run_cycles(plant(5000), parse_faults([FAULT[machine]], plant))
-    repeated = itertools.cycle(itertools.islice(cycles, 5))
+    cycles = run_cycles(plant(SEED), parse_faults([FAULT[machine]], plant))
+    repeated = itertools.cycle(itertools.islice(cycles, DISTINCT_CYCLES))
     messages = []
-    for t, cycle in zip(range(0, seconds, int(plant.seconds)), repeated, strict=False):
-        messages += cycle_messages(cycle, 0, START + t, plant.machine(), singly=singly)
-    return [(due - START, s, payload) for due, s, payload in messages if due <= START + seconds]
+    for offset in range(0, seconds, int(plant.seconds)):
+        sent = cycle_messages(next(repeated), 0, START + offset, plant.machine(), singly=singly)
+        messages += [Message(due - START, sensor, payload) for due, sensor, payload in sent]
+    return [message for message in messages if message.due <= seconds]
 
 
 def encode(messages: Iterable[Message], rigs: int, speed: float, spread: float = 0) -> Load:
-    """Every rig sends the same. Each begins a share of `spread` seconds after the one before."""
-    ticks, count = defaultdict(list), 0
-    for due, sensor, payload in messages:
+    """Every rig sends the same. Their starts are spread evenly over `spread` seconds."""
+    packets_by_tick = defaultdict(list)
+    count = 0
+    for message in messages:
         for rig in range(rigs):
             count += 1
-            topic, qos = f"sensors/rig{rig + 1}/{sensor}", mqtt5.QoS.AT_LEAST_ONCE
-            packet = mqtt5.PublishPacket(topic, payload, qos=qos, packet_id=count % 65_535 + 1)
-            ticks[round((due + spread * rig / rigs) / speed / TICK)].append(packet.write())
-    return Load([(tick * TICK, b"".join(ticks.pop(tick))) for tick in sorted(ticks)], count)
+            packet = mqtt5.PublishPacket(
+                f"sensors/rig{rig + 1}/{message.sensor}",
+                message.payload,
+                qos=mqtt5.QoS.AT_LEAST_ONCE,
+                packet_id=count % MAX_PACKET_ID + 1,
+            )
+            due = (message.due + spread * rig / rigs) / speed
+            packets_by_tick[round(due / TICK)].append(packet.write())
+    # Each tick's packets are let go as they are joined, or a large load would be held twice.
+    ticks = sorted(packets_by_tick)
+    return Load([Write(tick * TICK, b"".join(packets_by_tick.pop(tick))) for tick in ticks], count)
 
 
 @contextlib.contextmanager
 def publisher(port: int) -> Iterator[socket.socket]:
+    """A bare connection to the broker, since a client library could not keep up."""
+
     def discard_receipts() -> None:
         with contextlib.suppress(OSError):
             while channel.recv(1 << 16):
@@ -71,7 +95,7 @@ def publisher(port: int) -> Iterator[socket.socket]:
 def send(channel: socket.socket, load: Load) -> float:
     """Returns the seconds that it took."""
     began = time.monotonic()
-    for due, data in load.writes:
-        time.sleep(max(0, began + due - time.monotonic()))
-        channel.sendall(data)
+    for write in load.writes:
+        time.sleep(max(0, began + write.due - time.monotonic()))
+        channel.sendall(write.packets)
     return time.monotonic() - began

@@ -24,7 +24,10 @@ counts: dict[str, int] = defaultdict(int)
 
 
 def diagnose(cycle: dict[str, list[float]]) -> dict[str, int]:
-    scaled = [(np.array(cycle[i["sensor"]], np.float32) - i["mean"]) / i["std"] for i in inputs]
+    scaled = [
+        (np.array(cycle[each["sensor"]], np.float32) - each["mean"]) / each["std"]
+        for each in inputs
+    ]
     batch = torch.from_numpy(np.concatenate(scaled)[None])
     with torch.inference_mode():
         return {name: int(network(batch).argmax()) for name, network in networks.items()}
@@ -44,10 +47,11 @@ def on_message(client: mqtt.Client, data: Any, message: mqtt.MQTTMessage) -> Non
         client.publish(f"edge-monitor/{asset}/diagnosis", json.dumps(diagnose(buffers[asset])), 1)
 
 
-for _ in range(5):
+for _ in range(5):  # TorchScript optimises a network during its first runs.
     diagnose({each["sensor"]: [0.0] * each["points"] for each in inputs})
 client = mqtt.Client(CallbackAPIVersion.VERSION2)
 client.on_connect = lambda client, *_: client.subscribe("sensors/#", 1)
+# The benchmark waits for the status that the daemon would publish.
 client.on_subscribe = lambda client, *_: client.publish(
     "edge-monitor/_daemon/test", '{"status": "online"}'
 )
