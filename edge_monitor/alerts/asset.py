@@ -62,15 +62,15 @@ class Alerts:
     @property
     def observations(self) -> dict[str, list[Observation]]:
         """The recent observations of each alert, for `resume`."""
-        return {name: [*each.rule.history] for name, each in self.lifecycles.items()}
+        return {name: [*each.rule.recent.observations] for name, each in self.lifecycles.items()}
 
     @property
     def undecided(self) -> bool:
         """Whether a latest observation is a faulty state that its alert does not show."""
         return any(
-            _is_news(lifecycle.rule.history[-1], lifecycle)
+            _is_news(newest, lifecycle)
             for lifecycle in self.lifecycles.values()
-            if lifecycle.rule.history
+            if (newest := lifecycle.rule.recent.newest)
         )
 
     def resume(
@@ -96,8 +96,7 @@ class Alerts:
     def on_window(self, window: LiveWindow) -> list[Alert]:
         events = self.on_diagnosis(window.diagnosis)
         data = self.lifecycles[DATA]
-        newest = data.rule.history[-1] if data.rule.history else None
-        for observation in self.coverage.observe(window, data.active, newest):
+        for observation in self.coverage.observe(window, data.active, data.rule.recent.newest):
             events += self._observe(DATA, observation, window.diagnosis.end)
         return events
 
@@ -120,7 +119,7 @@ class Alerts:
 
     def on_silence(self, time: str) -> list[Alert]:
         data = self.lifecycles[DATA]
-        data.rule.establish(self.coverage.observe_silence())
+        data.rule.recent.fill_with(self.coverage.observe_silence())
         return data.follow_rule(time)
 
     def on_command(self, command: Command, now: Now) -> list[Alert]:
@@ -165,7 +164,7 @@ class Alerts:
         if name != DATA and any(each.state.name not in self._states[name] for each in stored):
             return  # They are the verdicts of a model with other states.
         for observation in stored:
-            self.lifecycles[name].rule.observe(observation)
+            self.lifecycles[name].rule.recent.add(observation)
 
 
 def _agreeing_windows(windowing: Windowing, delay: float | None) -> int:

@@ -26,10 +26,9 @@ from edge_monitor.config.machine import UNKNOWN, State, Windowing
 from edge_monitor.protocol.messages import Alert, Diagnosis, Health
 from edge_monitor.windows.schedule import Span
 
-SHORTEST_TROUBLE = 30  # Seconds. One shorter loss of data raises no alert.
-OFTEN_UNJUDGED = (
-    4  # This replaces the rule's `OFTEN`, since a missing verdict is never a wrong one.
-)
+SHORTEST_TROUBLE = 30  # A single loss of data that lasts fewer seconds raises no alert.
+# This replaces the rule's `OFTEN`, which has to allow for bursts of wrong verdicts.
+OFTEN_UNJUDGED = 4
 MAX_LOST_CYCLES = 5  # A longer silence is a pause, even if it lasts a whole number of cycles.
 LOST_CYCLE_TOLERANCE = 1 / 60  # This is a share of a cycle.
 # A machine moves without a cycle as it stops, and again as it starts up. So that the two do not

@@ -83,7 +83,7 @@ class AlertLifecycle:
         return observation.is_healthy
 
     def observe(self, observation: Observation, time: str) -> list[Alert]:
-        self.rule.observe(observation)
+        self.rule.recent.add(observation)
         # Nearly all observations are no news, and those can neither begin a trouble nor end one.
         return [] if self.shows(observation) else self.follow_rule(time)
 
@@ -171,7 +171,7 @@ class AlertLifecycle:
     def _close(self, command: Command, time: str) -> list[Alert]:
         if self._component == DATA:
             raise Declined("it clears by itself once the machine is judged again; shelve it")
-        self.rule.forget()  # Only verdicts from now on may raise it again.
+        self.rule.recent.clear()  # Only verdicts from now on may raise it again.
         detail = f"by {command.by}" if command.by else ""
         return [self._clear_without_verdict("closed", detail, time, command.by, command.reason)]
 
