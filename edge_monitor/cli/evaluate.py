@@ -7,6 +7,9 @@ from edge_monitor.base.columns import format_columns
 from edge_monitor.base.errors import UserError
 from edge_monitor.cli import arguments, reading
 
+DEFAULT_SPLIT = "runs"
+DEFAULT_FOLDS = 5
+
 
 def configure(parser: ArgumentParser) -> None:
     reading.add_recording(parser)
@@ -22,12 +25,16 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--split",
-        default="runs",
+        default=DEFAULT_SPLIT,
         metavar="runs|random|COMPONENT",
         help="hold out whole runs (default), a random 20%% of cycles, or each state of a component",
     )
     parser.add_argument(
-        "--folds", type=arguments.whole(1, 100), default=5, metavar="N", help="default: 5"
+        "--folds",
+        type=arguments.whole(1, 100),
+        default=DEFAULT_FOLDS,
+        metavar="N",
+        help="default: %(default)s",
     )
     parser.add_argument(
         "--ablation", action="store_true", help="compare MA-MS1DCNN's arrangements of attention"
@@ -38,20 +45,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from edge_monitor.config.bundle import ANOMALY, read_bundle
 
-    if options.ablation and (options.model or options.arch or options.recipe == "paper"):
-        raise UserError(
-            "--ablation trains MA-MS1DCNNs; use it without --model, --arch and --recipe"
-        )
-    chosen = (
-        options.split,
-        options.folds,
-        options.recipe,
-        options.arch,
-        options.window,
-        options.epochs,
-    )
-    if options.model and chosen != ("runs", 5, "default", None, None, None):
-        raise UserError("--model scores a bundle as it is; leave out the options that train")
+    _check_options(options)
     bundle = read_bundle(options.model) if options.model else None
     machine = bundle.manifest.machine if bundle else arguments.machine_to_train(options)
     recording = reading.read(options, bundle.manifest if bundle else machine)
@@ -95,3 +89,14 @@ def run(options: Namespace) -> None:
     result = study.write(options.recording.name, protocol, scored)
     print(format_columns(accuracy_rows(result)), footnote(result), sep="\n")
     print(f"Wrote {options.out / 'report.html'}")
+
+
+def _check_options(options: Namespace) -> None:
+    chooses_network = options.arch or options.recipe == "paper"
+    if options.ablation and (options.model or chooses_network):
+        raise UserError(
+            "--ablation trains MA-MS1DCNNs; use it without --model, --arch and --recipe"
+        )
+    chooses_split = options.split != DEFAULT_SPLIT or options.folds != DEFAULT_FOLDS
+    if options.model and (chooses_network or chooses_split or options.window or options.epochs):
+        raise UserError("--model scores a bundle as it is; leave out the options that train")

@@ -21,8 +21,9 @@ MANIFEST = "manifest.json"
 SCRIPT = "network.torchscript"
 WEIGHTS = "weights.safetensors"
 LEARNT = "learnt.npz"
-BAND_POINTS = 300  # at most, in the healthy band of each sensor
-ANOMALY = "anomaly"  # in place of an architecture: there is no network
+BAND_POINTS = 300  # The healthy band of a sensor has this many at most.
+ANOMALY = "anomaly"  # This stands in place of an architecture, for a model with no network.
+NO_DEVIATION = 1.0  # This stands in for the deviation of a sensor that never changed in training.
 
 Kind = Literal["classifier", "anomaly", "untrained"]
 
@@ -35,17 +36,21 @@ class Input(msgspec.Struct, frozen=True):
     mean: float
     std: float
 
+    @property
+    def is_constant(self) -> bool:
+        return self.std == NO_DEVIATION
+
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     machine: Machine
     architecture: str
     network_per_component: bool = False
-    inputs: list[Input]  # fastest first, in the order of the network's input
+    inputs: list[Input]  # They are in the order of the network's input, the fastest first.
     simulated: bool
-    # For an anomaly model: the components that recordings are labelled with.
+    # An anomaly model keeps here the components that recordings are labelled with.
     labelled: dict[str, Component] | None = None
-    training: dict[str, Any]  # a record for people to read
+    training: dict[str, Any]  # This is a record for people to read.
     sha256: dict[str, str] = {}
 
     @property
@@ -60,7 +65,7 @@ class Bundle(NamedTuple):
     manifest: Manifest
     script: bytes
     weights: bytes
-    learnt: Arrays  # everything besides the network: limits, profile, cycle template, calibration
+    learnt: Arrays  # This is all but the network: the limits, profile, template and so on.
 
     @property
     def name(self) -> str:
@@ -72,8 +77,12 @@ class Bundle(NamedTuple):
 
     def part(self, name: str) -> Arrays:
         """The learnt arrays whose keys begin with `name/`, by the rest of their keys."""
-        keys = (key.partition("/") for key in self.learnt)
-        return {rest: self.learnt[f"{name}/{rest}"] for first, _, rest in keys if first == name}
+        prefix = f"{name}/"
+        return {
+            key.removeprefix(prefix): array
+            for key, array in self.learnt.items()
+            if key.startswith(prefix)
+        }
 
 
 def write_bundle(bundle: Bundle, path: Path) -> None:
@@ -83,7 +92,7 @@ def write_bundle(bundle: Bundle, path: Path) -> None:
     digests = {name: _digest(data) for name, data in files.items()}
     manifest = msgspec.structs.replace(bundle.manifest, sha256=digests)
     files[MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest))
-    # Renamed into place, so that a daemon never meets half a bundle.
+    # It is renamed into place, so that a daemon never meets half a bundle.
     draft = path.with_name(f"{path.name}.part")
     with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in files.items():
@@ -116,13 +125,15 @@ def read_bundle(name_or_path: str) -> Bundle:
 
 
 def bundle_of(settings: Asset) -> Bundle:
-    """For an asset that is only recorded, one that has the machine and nothing learnt."""
+    """An asset that is only recorded gets a bundle with its machine, and nothing learnt."""
     if not settings.machine:
         return read_bundle(settings.model)
     machine = load_machine(settings.machine)
-    # So few points that any rate will do.
-    seconds, sensors = machine.window.seconds, machine.sensors.items()
-    inputs = [Input(name, max(1, round(seconds * min(s.hz, 1))), 0, 1) for name, s in sensors]
+    inputs = []
+    for name, sensor in machine.sensors.items():
+        # It asks for a point a second at most, so that any rate will do.
+        points = max(1, round(machine.window.seconds * min(sensor.hz, 1)))
+        inputs.append(Input(name, points, mean=0, std=1))
     machine = msgspec.structs.replace(machine, components={})
     manifest = Manifest(
         machine=machine, architecture="", inputs=inputs, simulated=False, training={}

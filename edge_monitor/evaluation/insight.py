@@ -18,41 +18,65 @@ from edge_monitor.training.train import restore_network
 from edge_monitor.windows.normalizer import normalize
 
 MAX_WINDOWS = 600
+LEAST_WINDOWS = 4
+PERPLEXITY = 30
+BEFORE = "before attention"
+AFTER = "after attention"
 
 
 class Insight(NamedTuple):
     labels: Integers
-    maps: dict[str, Floats]  # t-SNE, (window, 2), by stage
-    weights: dict[str, Floats]  # the mean over windows, by attention block
+    maps: dict[str, Floats]  # Each stage has a t-SNE map, as (window, 2).
+    weights: dict[str, Floats]  # Each attention block has its mean over the windows.
+
+
+class Passage(NamedTuple):
+    """What one layer was given, and what it gave."""
+
+    input: Tensor
+    output: Tensor
 
 
 def look_inside(bundle: Bundle, examples: Examples) -> Insight:
-    """Empty for a network without attention."""
-    inputs, network = bundle.manifest.inputs, restore_network(bundle)
+    """The maps and weights are empty for a network without attention."""
+    inputs = bundle.manifest.inputs
+    network = restore_network(bundle)
     chosen = np.arange(0, len(examples), len(examples) // MAX_WINDOWS + 1)
-    seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
-    for module in network.modules():
-        module.register_forward_hook(lambda m, given, result: seen.update({m: (given[0], result)}))
-    stages, weights = defaultdict(list), {}
+    values = normalize(inputs, examples.windows(inputs, chosen)).values
+    stages = defaultdict(list)
+    weights = {}
     with torch.inference_mode():
-        network(torch.from_numpy(normalize(inputs, examples.windows(inputs, chosen)).values))
+        passages = _run(network, values)
         rates = [group.hz for group in Shape.of(bundle.manifest.machine, inputs).groups]
         extractors = [module for module in network.modules() if isinstance(module, Extractor)]
         for hz, extractor in zip(rates, extractors, strict=False):
             hybrid: Any = extractor.attention
-            before, after = seen[hybrid]
-            stages["before attention"].append(before.flatten(1))
-            stages["after attention"].append(after.flatten(1))
+            stages[BEFORE].append(passages[hybrid].input.flatten(1))
+            stages[AFTER].append(passages[hybrid].output.flatten(1))
             for name, block in (("IAM", hybrid.importance), ("CAM", hybrid.correlation)):
-                weights[f"{name}, {hz:g} Hz, by channel"] = block.weights(seen[block][0]).mean(0)
+                by_window = block.weights(passages[block].input)
+                weights[f"{name}, {hz:g} Hz, by channel"] = by_window.mean(0).numpy()
         if isinstance(network, CnnLstmAttention):
-            stages["before attention"].append(seen[network.self_attention][0].mean(1))
-            stages["after attention"].append(seen[network.classify][0])
-            weights["pooling, by step"] = seen[network.importance][1].softmax(1).mean(0).flatten()
-    tsne = TSNE(perplexity=min(30, (len(chosen) - 1) / 2), init="random", random_state=0)
-    maps = {
-        stage: tsne.fit_transform(torch.cat(parts, 1).numpy())
-        for stage, parts in stages.items()
-        if len(chosen) > 3
-    }
-    return Insight(examples.labels[chosen], maps, {k: w.numpy() for k, w in weights.items()})
+            stages[BEFORE].append(passages[network.self_attention].input.mean(1))
+            stages[AFTER].append(passages[network.classify].input)
+            by_window = passages[network.importance].output.softmax(1)
+            weights["pooling, by step"] = by_window.mean(0).flatten().numpy()
+    maps = {}
+    if len(chosen) >= LEAST_WINDOWS:
+        perplexity = min(PERPLEXITY, (len(chosen) - 1) / 2)
+        tsne = TSNE(perplexity=perplexity, init="random", random_state=0)
+        for stage, parts in stages.items():
+            maps[stage] = tsne.fit_transform(torch.cat(parts, 1).numpy())
+    return Insight(examples.labels[chosen], maps, weights)
+
+
+def _run(network: nn.Module, values: Floats) -> dict[nn.Module, Passage]:
+    passages = {}
+
+    def note(module: nn.Module, given: tuple[Tensor, ...], result: Tensor) -> None:
+        passages[module] = Passage(given[0], result)
+
+    for module in network.modules():
+        module.register_forward_hook(note)
+    network(torch.from_numpy(values))
+    return passages

@@ -13,7 +13,7 @@ from edge_monitor.config.bundle import Bundle
 from edge_monitor.inference.calibration import Calibration
 from edge_monitor.inference.profile import LeftOut, Profile, state_counts
 from edge_monitor.inference.resolution import Resolution
-from edge_monitor.inference.switches import Switches, is_constant
+from edge_monitor.inference.switches import Switches
 from edge_monitor.protocol.messages import Evidence
 from edge_monitor.windows.measures import Measures, measure
 from edge_monitor.windows.normalizer import normalize
@@ -55,7 +55,7 @@ class Screen:
         self.switches = Switches(manifest)
         learnt: Any = bundle.part("limits")
         # A sensor that was constant in training cannot be called stuck at any value.
-        constant = [is_constant(each) for each in self.inputs]
+        constant = [each.is_constant for each in self.inputs]
         self.limits = Limits(**learnt | {"flat": np.where(constant, np.inf, learnt["flat"])})
         self._checks = SensorChecks(self.inputs, self.seconds, self.limits)
         self._resolution = Resolution(bundle, self.profile)

@@ -7,7 +7,7 @@ tripped. That is a fault of the machine, and no stuck sensor.
 import numpy as np
 
 from edge_monitor.base.arrays import Floats
-from edge_monitor.config.bundle import Input, Manifest
+from edge_monitor.config.bundle import Manifest
 from edge_monitor.config.machine import DATA, UNKNOWN, Component, State
 from edge_monitor.inference.profile import LeftOut
 from edge_monitor.protocol.messages import Evidence, Verdict
@@ -18,11 +18,6 @@ TRIPPED = State("tripped", "warning", advice="Find out why this switch has chang
 HALF_WAY = 0.5  # between off and on
 
 
-def is_constant(each: Input) -> bool:
-    """Training gives a deviation of exactly 1 to a sensor that has none."""
-    return each.std == 1.0
-
-
 class Switches:
     def __init__(self, manifest: Manifest) -> None:
         machine = manifest.machine
@@ -31,7 +26,7 @@ class Switches:
         self._names = {
             number: each.sensor
             for number, each in enumerate(manifest.inputs)
-            if is_constant(each) and each.mean in (0, 1) and not machine.sensors[each.sensor].unit
+            if each.is_constant and each.mean in (0, 1) and not machine.sensors[each.sensor].unit
         }
         taken = {DATA, *machine.components}
         self._components = {

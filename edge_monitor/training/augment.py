@@ -6,53 +6,69 @@ from edge_monitor.base.arrays import Doubles, Floats, Integers
 from edge_monitor.base.kernel import kernel
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
+from edge_monitor.inference.profile import LeftOut
 from edge_monitor.inference.skew import LEAST_SKEW
 from edge_monitor.windows.normalizer import offsets
 
+MAX_SHARE_LEFT_OUT = 0.25  # This is a share of the sensors.
+CLOCK_IS_OFF = 0.75  # In a shifted window, each clock has this chance of being moved.
+NO_FURTHER_SENSOR = 0.7  # After each sensor that is left out, this is the chance of no more.
+
 
 def most_left_out(inputs: list[Input]) -> int:
-    return min(len(inputs) - 1, max(1, len(inputs) // 4))
+    """At least one may be left out, but never the only one."""
+    return min(len(inputs) - 1, max(1, int(MAX_SHARE_LEFT_OUT * len(inputs))))
 
 
 class Augment:
     def __init__(self, machine: Machine, inputs: list[Input], rng: np.random.Generator) -> None:
-        self._rng, self._bounds, self._most = rng, offsets(inputs), most_left_out(inputs)
-        seconds = machine.window.seconds
-        rates, self._clock = np.unique(
-            [machine.sensors[i.sensor].hz for i in inputs], return_inverse=True
-        )
+        self._rng = rng
+        self._bounds = offsets(inputs)
+        self._most_left_out = most_left_out(inputs)
+        # Sensors of one native rate usually share a data logger, and so its clock.
+        native_rates = [machine.sensors[each.sensor].hz for each in inputs]
+        rates, self._clock_of_sensor = np.unique(native_rates, return_inverse=True)
+        self._clocks = len(rates)
+
         # A sensor may be off by half a sample, or by a skew too small to be corrected.
-        step = max(seconds / inputs[0].points, 2 * LEAST_SKEW * seconds)
-        period = np.maximum(1 / rates[self._clock], step)
-        self._reach = period / 2 * np.diff(self._bounds) / seconds * (not machine.window.hop)
+        seconds = machine.window.seconds
+        least_period = max(seconds / inputs[0].points, 2 * LEAST_SKEW * seconds)
+        periods = np.maximum(1 / rates[self._clock_of_sensor], least_period)
+        self._max_shifts = periods / 2 * np.diff(self._bounds) / seconds  # These are in points.
+        if machine.window.hop:
+            self._max_shifts[:] = 0  # Sliding windows start anywhere as it is.
 
     def shift(self, values: Floats, share: float) -> Floats:
-        """In that share of the windows, move the sensors of each rate by a part of a sample."""
-        draws = self._rng.uniform(-1, 1, (len(values), self._clock.max() + 1))
-        draws *= self._rng.random(draws.shape) < 0.75
-        draws *= self._rng.random((len(values), 1)) < share
-        return _shift(values, self._bounds, draws[:, self._clock] * self._reach)
+        """In that share of the windows, moves the sensors of each clock by a part of a sample."""
+        draws = self._rng.uniform(-1, 1, (len(values), self._clocks))
+        draws[self._rng.random(draws.shape) >= CLOCK_IS_OFF] = 0
+        draws[self._rng.random(len(values)) >= share] = 0
+        return _shift(values, self._bounds, draws[:, self._clock_of_sensor] * self._max_shifts)
 
-    def leave_out(self, values: Floats, share: float) -> list[frozenset[int]]:
-        """In that share of the windows, blank a sensor or, less often, a few. Returns which."""
-        counts = np.minimum(self._rng.geometric(0.7, len(values)), self._most)
-        counts *= self._rng.random(len(values)) < share
-        chosen = [self._rng.permutation(len(self._clock))[:count].tolist() for count in counts]
-        for row, sensors in zip(values, chosen, strict=True):
+    def leave_out(self, values: Floats, share: float) -> list[LeftOut]:
+        """In that share of the windows, blanks a sensor or, less often, a few. Returns which."""
+        counts = self._rng.geometric(NO_FURTHER_SENSOR, len(values)).clip(max=self._most_left_out)
+        counts[self._rng.random(len(values)) >= share] = 0
+        left_out = []
+        for row, count in zip(values, counts, strict=True):
+            sensors = self._rng.permutation(len(self._clock_of_sensor))[:count].tolist()
             for sensor in sensors:
                 row[self._bounds[sensor] : self._bounds[sensor + 1]] = 0
-        return [frozenset(sensors) for sensors in chosen]
+            left_out.append(frozenset(sensors))
+        return left_out
 
 
 @kernel
 def _shift(values: Floats, bounds: Integers, shifts: Doubles) -> Floats:
+    """Each point is read off the straight line between its neighbours."""
     result = np.empty_like(values)
     for row in range(len(values)):
-        for i in range(len(bounds) - 1):
-            first, last = bounds[i], bounds[i + 1] - 1
+        for sensor in range(len(bounds) - 1):
+            first = bounds[sensor]
+            last = bounds[sensor + 1] - 1
             for at in range(first, last + 1):
-                place = min(max(at + shifts[row, i], first), last)
-                left = int(place)
+                source = min(max(at + shifts[row, sensor], first), last)
+                left = int(source)
                 rise = values[row, min(left + 1, last)] - values[row, left]
-                result[row, at] = values[row, left] + rise * (place - left)
+                result[row, at] = values[row, left] + rise * (source - left)
     return result

@@ -14,7 +14,7 @@ def check_labels(recording: Recording, machine: Machine, only_healthy: bool) -> 
     whole = f"the recording{_span(recording)}"
     if not len(labelled):
         raise UserError(f"no label covers a window of {whole}; check their times and --timezone")
-    pairs = zip(machine.components, labelled.T, strict=False)  # it may have no components
+    pairs = zip(machine.components, labelled.T, strict=False)  # A machine may have none.
     if never := ", ".join(name for name, states in pairs if states.all()):
         raise UserError(
             f"no part of the recording is labelled healthy for {never}, so an alert could never "
@@ -34,5 +34,6 @@ def check_labels(recording: Recording, machine: Machine, only_healthy: bool) -> 
 def _span(recording: Recording) -> str:
     if recording.starts is None or not recording.dated:
         return ""
-    first, last = recording.starts[0], recording.starts[-1] + recording.seconds
+    first = recording.starts[0]
+    last = recording.starts[-1] + recording.seconds
     return f", which runs from {format_time(first)} to {format_time(last)}"

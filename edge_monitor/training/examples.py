@@ -1,18 +1,20 @@
 """Labelled windows cut from a recording, and the statistics that scale them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge_monitor.base.arrays import Flags, Floats, Integers
+from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.base.errors import UserError
-from edge_monitor.config.bundle import Input
+from edge_monitor.config.bundle import NO_DEVIATION, Input
 from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.recording import UNLABELLED, Recording, number_runs
 from edge_monitor.windows.normalizer import normalize
 
-STRIDES = 10  # sliding windows per hop, for training to draw from
-MAX_BRIDGED = 0.005  # of a window's points
+STRIDES = 10  # Training draws from this many sliding windows per hop.
+MAX_BRIDGED = 0.005  # A window may lack this share of its points.
+INSTANT = 1e-6  # Times that differ by fewer seconds are the same.
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Examples:
 
     recording: Recording
     seconds: float
-    starts: np.ndarray  # seconds from the recording's start
+    starts: Doubles  # These are seconds from the recording's start.
     labels: Integers  # (window, component)
 
     def __len__(self) -> int:
@@ -32,18 +34,18 @@ class Examples:
 
     def cycles(self) -> tuple[Integers, Integers]:
         """The cycle in which each window starts, and the one in which it ends."""
-        edges = np.add.outer([1e-6, self.seconds - 1e-6], self.starts)
-        first, last = (edges // self.recording.seconds).astype(int)
+        first = ((self.starts + INSTANT) // self.recording.seconds).astype(int)
+        last = ((self.starts + self.seconds - INSTANT) // self.recording.seconds).astype(int)
         return first, last
 
     def within(self, cycles: Flags) -> "Examples":
         """The windows that touch no cycle but these."""
         first, last = self.cycles()
-        others = np.append(0, np.cumsum(~cycles))
-        return self.take(np.flatnonzero(others[last + 1] == others[first]))
+        others_before = np.append(0, np.cumsum(~cycles))
+        return self.take(np.flatnonzero(others_before[last + 1] == others_before[first]))
 
     def batches(self, size: int = 256) -> list[Integers]:
-        return np.array_split(np.arange(len(self)), -(-len(self) // size))
+        return np.array_split(np.arange(len(self)), math.ceil(len(self) / size))
 
     def runs(self) -> Integers:
         """Numbers each window by its run: an unbroken stretch with the same labels."""
@@ -67,7 +69,8 @@ class Examples:
 
 def cut_examples(recording: Recording, machine: Machine, stride: float = 0) -> Examples:
     """Each cycle or, for sliding windows, each window within a stretch of unchanged labels."""
-    labels, seconds = recording.require_labels(), machine.window.seconds
+    labels = recording.require_labels()
+    seconds = machine.window.seconds
     if not recording.marked:
         raise UserError(
             "the recording does not show where its cycles start; give it a `cycle` column, "
@@ -75,7 +78,7 @@ def cut_examples(recording: Recording, machine: Machine, stride: float = 0) -> E
         )
     if machine.window.hop:
         length = len(recording) * recording.seconds
-        starts = np.arange(0, length - seconds + 1e-6, stride or machine.window.hop / STRIDES)
+        starts = np.arange(0, length - seconds + INSTANT, stride or machine.window.hop / STRIDES)
     else:
         starts = np.arange(len(recording)) * seconds
     first, last = Examples(recording, seconds, starts, labels).cycles()
@@ -93,13 +96,14 @@ def measure_inputs(examples: Examples) -> list[Input]:
         samples = samples[np.isfinite(samples)]
         if not len(samples) or not examples.points(sensor):
             raise UserError(f"{sensor} has no samples in a window; take it out of the machine")
-        mean, std = samples.mean(dtype=float), samples.std(dtype=float)
-        inputs.append(Input(sensor, examples.points(sensor), float(mean), float(std) or 1.0))
+        mean = float(samples.mean(dtype=float))
+        std = float(samples.std(dtype=float)) or NO_DEVIATION
+        inputs.append(Input(sensor, examples.points(sensor), mean, std))
     return sorted(inputs, key=lambda each: -each.points)
 
 
 def trustworthy(examples: Examples, inputs: list[Input]) -> Examples:
-    """Leave out the windows with more than a trace of missing samples."""
+    """Leaves out the windows with more than a trace of missing samples."""
     if all(np.isfinite(stream).all() for stream in examples.recording.streams.values()):
         return examples
     keep = []

@@ -19,6 +19,10 @@ from edge_monitor.training.networks.shape import Shape
 from edge_monitor.training.recipes import Recipe
 from edge_monitor.windows.normalizer import normalize
 
+MAX_GRADIENT = 1.0
+RATE_DROP = 0.1
+INFERENCE_BATCH = 128
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -43,16 +47,12 @@ class Trainer:
         network = build(Shape(groups, states)).to(self.device)
         augment = Augment(self.machine, self.inputs, rng)
         drawn = min(len(examples), recipe.most_windows)
-        # Batches of nearly equal size, since batch normalization cannot take a single window.
+        # The batches are of nearly equal size, since batch normalization fails on a single window.
         batches = math.ceil(drawn / recipe.batch)
         optimizer = torch.optim.AdamW(
             network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
-        schedule = (
-            lr_scheduler.StepLR(optimizer, recipe.drop_every * batches, 0.1)
-            if recipe.drop_every
-            else lr_scheduler.OneCycleLR(optimizer, recipe.learning_rate, recipe.epochs * batches)
-        )
+        schedule = _schedule(optimizer, recipe, batches)
         losses = []
         for _ in range(recipe.epochs):
             total = torch.zeros((), device=self.device)
@@ -65,8 +65,8 @@ class Trainer:
                 loss = _loss(logits, labels, recipe.label_smoothing)
                 optimizer.zero_grad()
                 loss.backward()
-                if not recipe.drop_every:  # the one-cycle schedule's peak needs a rein
-                    nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+                if not recipe.drop_every:  # The one-cycle schedule's peak can overshoot.
+                    nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT)
                 optimizer.step()
                 schedule.step()
                 total += loss.detach()
@@ -76,8 +76,16 @@ class Trainer:
 
     def logits(self, network: nn.Module, values: Floats) -> Floats:
         with torch.inference_mode():
-            batches = torch.from_numpy(values).split(128)
+            batches = torch.from_numpy(values).split(INFERENCE_BATCH)
             return torch.cat([network(batch.to(self.device)) for batch in batches]).cpu().numpy()
+
+
+def _schedule(
+    optimizer: torch.optim.Optimizer, recipe: Recipe, batches: int
+) -> lr_scheduler.LRScheduler:
+    if recipe.drop_every:
+        return lr_scheduler.StepLR(optimizer, recipe.drop_every * batches, RATE_DROP)
+    return lr_scheduler.OneCycleLR(optimizer, recipe.learning_rate, recipe.epochs * batches)
 
 
 def _loss(logits: list[Tensor], labels: Tensor, smoothing: float) -> Tensor:

@@ -6,7 +6,8 @@ from edge_monitor.base.arrays import Arrays, Floats, Integers
 from edge_monitor.config.bundle import BAND_POINTS, Input
 from edge_monitor.windows.normalizer import offsets, pool
 
-ENOUGH = 100  # windows
+ENOUGH_WINDOWS = 100
+EDGES = [0.005, 0.995]  # These are quantiles.
 
 
 def learn_band(inputs: list[Input], values: Floats, labels: Integers) -> Arrays:
@@ -16,13 +17,15 @@ def learn_band(inputs: list[Input], values: Floats, labels: Integers) -> Arrays:
     the mean effect of each fault.
     """
     faults = np.count_nonzero(labels, axis=1)
-    chosen = faults <= np.sort(faults)[:ENOUGH][-1]
+    chosen = faults <= np.sort(faults)[:ENOUGH_WINDOWS][-1]
     present = [column == state for column in labels[chosen].T for state in {*column} - {0}]
+    # A fit on these columns gives the healthy mean, and then the effect of each fault.
     design = np.column_stack([np.ones(chosen.sum()), *present])
     bands = {}
     for each, stream in zip(inputs, np.split(values, offsets(inputs)[1:-1], axis=1), strict=True):
         seen = pool(stream[chosen], BAND_POINTS)
-        healthy = seen - design[:, 1:] @ np.linalg.lstsq(design, seen)[0][1:]
-        band = np.quantile(healthy, [0.005, 0.995], 0) * each.std + each.mean
+        fitted, *_ = np.linalg.lstsq(design, seen)
+        healthy = seen - design[:, 1:] @ fitted[1:]
+        band = np.quantile(healthy, EDGES, 0) * each.std + each.mean
         bands[each.sensor] = band.astype(np.float32)
     return bands

@@ -1,5 +1,6 @@
 """The settings that networks are trained with."""
 
+from functools import partial
 from typing import NamedTuple
 
 
@@ -7,12 +8,13 @@ class Recipe(NamedTuple):
     epochs: int
     batch: int = 32
     learning_rate: float = 5e-3
-    drop_every: int = 0  # epochs after which the rate falls to a tenth; 0 for a one-cycle schedule
+    # After so many epochs the rate falls to a tenth. With 0, it follows a one-cycle schedule.
+    drop_every: int = 0
     weight_decay: float = 0.05
     label_smoothing: float = 0.02
-    shifted: float = 0.25  # the share of windows whose sensors are moved by part of a sample
-    incomplete: float = 0.3  # the share that lose a sensor or a few
-    most_windows: int = 4096  # drawn per epoch; sliding windows overlap too much to need all
+    shifted: float = 0.25  # In this share of the windows, sensors are moved by part of a sample.
+    incomplete: float = 0.3  # This share of the windows lose a sensor or a few.
+    most_windows: int = 4096  # An epoch draws so many, since sliding windows overlap too much.
 
 
 RECIPES = {
@@ -25,11 +27,11 @@ RECIPES = {
 
 def paper_recipe(component: str) -> Recipe:
     """Table 3 of the MA-MS1DCNN paper. A component that it does not have gets the pump's column."""
+    plain = partial(Recipe, weight_decay=0, label_smoothing=0, shifted=0, incomplete=0)
     table = {
-        "cooler": (125, 64, 1e-3, 50),
-        "valve": (125, 64, 1e-3, 50),
-        "pump": (125, 32, 5e-4, 50),
-        "accumulator": (200, 32, 5e-4, 60),
+        "cooler": plain(epochs=125, batch=64, learning_rate=1e-3, drop_every=50),
+        "valve": plain(epochs=125, batch=64, learning_rate=1e-3, drop_every=50),
+        "pump": plain(epochs=125, batch=32, learning_rate=5e-4, drop_every=50),
+        "accumulator": plain(epochs=200, batch=32, learning_rate=5e-4, drop_every=60),
     }
-    settings = table.get(component, table["pump"])
-    return Recipe(*settings, weight_decay=0, label_smoothing=0, shifted=0, incomplete=0)
+    return table.get(component, table["pump"])

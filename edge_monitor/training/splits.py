@@ -14,11 +14,11 @@ def run_folds(runs: Integers, folds: int, seed: int) -> Integers:
 
     Where there are too few runs to go round, each is cut into consecutive pieces instead.
     """
-    _, first, runs, lengths = np.unique(
-        runs, return_index=True, return_inverse=True, return_counts=True
-    )
+    found = np.unique_all(runs)
+    run_of_item = found.inverse_indices
     if not has_enough_runs(runs, folds):
-        pieces: Integers = (np.arange(len(runs)) - first[runs]) * folds // lengths[runs]
+        place_in_run = np.arange(len(runs)) - found.indices[run_of_item]
+        pieces: Integers = place_in_run * folds // found.counts[run_of_item]
         return pieces
-    chosen: Integers = np.random.default_rng(seed).permutation(len(first)) % folds
-    return chosen[runs]
+    fold_of_run: Integers = np.random.default_rng(seed).permutation(len(found.values)) % folds
+    return fold_of_run[run_of_item]

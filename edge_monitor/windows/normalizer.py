@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import astuple
 
 from edge_monitor.base.arrays import Flags, Floats, Integers
 from edge_monitor.base.kernel import kernel
 from edge_monitor.config.bundle import Input
 
-# In standard deviations. Keeps an absurd reading from overflowing inside the network.
+# Values are cut off at this many standard deviations, so that none overflows inside the network.
 CLIP = 100.0
 
 
@@ -30,9 +29,10 @@ def normalize(inputs: Sequence[Input], windows: Sequence[Sequence[Floats]]) -> N
     lost = np.zeros(values.shape, np.bool_)
     for row, bridged, streams in zip(values, lost, windows, strict=True):
         at = 0
-        for (_, points, mean, std), stream in zip(map(astuple, inputs), streams, strict=True):
-            normalize_stream(stream, mean, std, row[at : at + points], bridged[at : at + points])
-            at += points
+        for each, stream in zip(inputs, streams, strict=True):
+            stop = at + each.points
+            normalize_stream(stream, each.mean, each.std, row[at:stop], bridged[at:stop])
+            at = stop
     return Normalized(values, lost)
 
 
@@ -50,19 +50,24 @@ def pool(values: Floats, points: int) -> Floats:
 def pool_stream(stream: Floats, out: Floats) -> None:
     first = 0
     for point in range(len(out)):
-        stop, total = (point + 1) * len(stream) // len(out), np.float32(0)
+        stop = (point + 1) * len(stream) // len(out)
+        total = np.float32(0)
         for at in range(first, stop):
             total += stream[at]
-        out[point], first = total / (stop - first), stop
+        out[point] = total / (stop - first)
+        first = stop
 
 
 @kernel
 def normalize_stream(stream: Floats, mean: float, std: float, out: Floats, lost: Flags) -> None:
     """Average down to `len(out)` points, scale, and bridge gaps with straight lines."""
     average_down(stream, out)
-    scale, holes = 1 / std, 0
-    for i in range(len(out)):  # without a branch, so that it takes several points at a time
-        lost[i] = missing = np.isnan(out[i])
+    scale = 1 / std
+    holes = 0
+    # This loop has no branch, so that the processor can take several points at a time.
+    for i in range(len(out)):
+        missing = np.isnan(out[i])
+        lost[i] = missing
         out[i] = 0.0 if missing else min(max((out[i] - mean) * scale, -CLIP), CLIP)
         holes += missing
     if 0 < holes < len(out):
@@ -71,7 +76,7 @@ def normalize_stream(stream: Floats, mean: float, std: float, out: Floats, lost:
 
 @kernel
 def _bridge(out: Floats, lost: Flags) -> None:
-    known = -1
+    known = -1  # This is the latest point that has a value.
     for i in range(len(out) + 1):
         if i == len(out) or not lost[i]:
             # A gap at either end has one neighbour, whose value is held.
@@ -88,7 +93,7 @@ def average_down(stream: Floats, out: Floats) -> None:
 
     A hole longer than a quarter of the point would bias that mean, so it makes the point NaN.
     """
-    if len(stream) == len(out):  # the usual case, and five times as quick
+    if len(stream) == len(out):  # This is the usual case, and five times as quick.
         for point in range(len(out)):
             out[point] = stream[point] if np.isfinite(stream[point]) else np.nan
         return

@@ -52,8 +52,8 @@ class Study:
             yield from self._each_sensor(name, damage)
 
     def calibration(self) -> Iterator[Row]:
-        rounded: dict[str, Damage] = {
-            sensor: partial(np.round, decimals=2 if sensor == "VS1" else 1)
+        rounded = {
+            sensor: _rounded(decimals=2 if sensor == "VS1" else 1)
             for sensor in self._recording.streams
         }
         yield "all rounded to 0.1, VS1 to 0.01", self._trial(Plant(damage=rounded)).mean(0)
@@ -86,6 +86,10 @@ class Study:
         pairs = enumerate(zip(self._models, self._folds, strict=True))
         tallies = [stream(model, cycles, plant, seed) for seed, (model, cycles) in pairs]
         return np.concatenate(tallies)
+
+
+def _rounded(decimals: int) -> Damage:
+    return lambda samples: samples.round(decimals)
 
 
 PARTS: dict[str, Callable[[Study], Iterator[Row]]] = {
