@@ -34,6 +34,7 @@ def patient_commands(monkeypatch):
     """On a busy machine, the broker or the daemon may answer later than a command would wait."""
     monkeypatch.setattr("edge_monitor.mqtt.commands.PATIENCE", PATIENCE)
     monkeypatch.setattr("edge_monitor.mqtt.feeder.PATIENCE", PATIENCE)
+    monkeypatch.setattr("edge_monitor.mqtt.mqtt5_link.ANSWER_SECONDS", PATIENCE)
 
 
 @pytest.fixture(scope="session")

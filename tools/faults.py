@@ -2,6 +2,7 @@
 """Put a real daemon and a real Mosquitto through crashes, outages and abuse.
 
 The machines are simulated, except in `alerts`, which needs --recording and --evaluation.
+The trial `rabbitmq` needs Debian's package rabbitmq-server.
 """
 
 import argparse
@@ -12,14 +13,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from lab.parts import Missing
 from lab.plant import expect
-from lab.trials import abuse, bridge, crashes, soak
+from lab.trials import abuse, bridge, crashes, rabbitmq, soak
 
 TESTS = Path(__file__).parent.parent / "tests"
 
 
 def trials(options: argparse.Namespace) -> dict[str, Callable[[Path], str]]:
-    short, seed = options.short, options.seed
+    short = options.short
+    seed = options.seed
     rounds = 2 if short else 20
 
     def alerts(folder: Path) -> str:
@@ -31,6 +34,7 @@ def trials(options: argparse.Namespace) -> dict[str, Callable[[Path], str]]:
         "kills": lambda folder: crashes.kills(folder, 3 if short else 100, rounds, seed),
         "links": lambda folder: crashes.links(folder, 1 if short else 5, rounds),
         "bridge": lambda folder: bridge.bridge(folder, rounds),
+        "rabbitmq": rabbitmq.rabbitmq,
         "junk": lambda folder: abuse.junk(folder, 10_000 if short else 100_000, rounds, seed),
         "flood": lambda folder: abuse.flood(folder, rounds),
         "soak": lambda folder: soak.soak(folder, 0.05 if short else 7),
@@ -47,6 +51,18 @@ def run_tests(*selection: str) -> str:
     return result.stdout.splitlines()[-1]
 
 
+def run_trial(trial: Callable[[Path], str]) -> tuple[str, str]:
+    """Return its verdict and its report."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            return "passed", trial(Path(folder))
+        except Missing as error:
+            return "NOT RUN", str(error)
+        except (AssertionError, TimeoutError) as error:
+            logs = [log.read_text()[-3000:] for log in Path(folder).glob("daemon.log")]
+            return "FAILED", "\n".join([str(error), *logs])
+
+
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", nargs="*", help="default: all. An unknown name lists them")
@@ -60,17 +76,13 @@ def main(argv: list[str] | None = None) -> int:
         del known["alerts"]
     if set(options.trial) - known.keys():
         parser.error(f"choose from {', '.join(known)}; `alerts` needs its two options")
-    failed = False
+    verdicts = []
     for name in options.trial or known:
         began = time.monotonic()
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                verdict, report = "passed", known[name](Path(folder))
-            except (AssertionError, TimeoutError) as error:
-                logs = [log.read_text()[-3000:] for log in Path(folder).glob("daemon.log")]
-                failed, verdict, report = True, "FAILED", "\n".join([str(error), *logs])
+        verdict, report = run_trial(known[name])
+        verdicts.append(verdict)
         print(f"{name}: {verdict} in {time.monotonic() - began:.0f} s\n{report}\n", flush=True)
-    return int(failed)
+    return 0 if set(verdicts) == {"passed"} else 1
 
 
 if __name__ == "__main__":

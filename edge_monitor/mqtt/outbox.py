@@ -81,11 +81,12 @@ class Outbox:
             if self._waiting[0].topic in retained_topics:
                 break
             message = self._waiting.popleft()
-            if message.topic in self._held:
-                if message.is_alert or message.topic in self._set_aside:
-                    self._hold(message)
-                    continue
-                self._finished += self._held.pop(message.topic)  # This newer one takes its place.
+            if message.topic in self._set_aside or (
+                message.is_alert and message.topic in self._held
+            ):
+                self._hold(message)
+                continue
+            self._finished += self._held.pop(message.topic, ())  # This newer one takes their place.
             self._in_flight.append(message)
             if message.retained:
                 retained_topics.add(message.topic)
@@ -138,7 +139,7 @@ class Outbox:
         self._give_up_older_than(adopted)
         pending = {(message.topic, message.payload) for message in self._waiting}
         for topic, delivered in self._delivered.items():
-            if topic in self._held or (topic, at_broker.get(topic)) in pending:
+            if topic in self._set_aside or (topic, at_broker.get(topic)) in pending:
                 continue  # A newer message will replace it, or has done so and lost its receipt.
             missing = _missing(list(delivered), at_broker.get(topic))
             lost = [message for message in missing if (topic, message.payload) not in pending]

@@ -108,7 +108,9 @@ class Publisher:
     def _suspect(self) -> str:
         if self._subscriptions.was_interrupted:
             return "a subscription"
-        return f"a publish to {self._unanswered[0]}" if self._unanswered else ""
+        if len(self._unanswered) == 1:
+            return f"a publish to {self._unanswered[0]}"
+        return "several publishes" if self._unanswered else ""
 
     async def _session(self, link: Link) -> None:
         self.connected = True

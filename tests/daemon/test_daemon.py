@@ -7,7 +7,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from lab.parts import Amqtt, Client, Daemon, Mosquitto, until
+from lab.parts import PATIENT_STOP, Amqtt, Client, Daemon, Mosquitto, until
 from support.press import START, cycles, make_recording, traffic
 
 from edge_monitor.views.fleet import FleetState
@@ -180,7 +180,9 @@ def test_the_daemon_waits_for_a_broker_and_outlives_its_restart(
 
 def test_status_and_alerts_across_a_crash_and_a_stop(broker, press, tmp_path):
     with (
-        Daemon(tmp_path, broker.port, {"a": press / "press.bundle"}) as daemon,
+        Daemon(
+            tmp_path, broker.port, {"a": press / "press.bundle"}, prelude=PATIENT_STOP
+        ) as daemon,
         Client(broker.port) as client,
     ):
         client.await_status("online")

@@ -128,8 +128,7 @@ def test_a_stuck_pipeline_starves_the_watchdog_and_loses_no_window(
         assert systemd.hears("WATCHDOG=1")
         client.send("a", cycles(1))
         until(lambda: not systemd.hears("WATCHDOG=1", 2.5))
-        daemon.process.terminate()
-        assert daemon.process.wait(10) == 0
+        assert daemon.stop() == 0
         daemon.command = sound
         daemon.start()
         assert client.expect("a/diagnosis", 1)[0]["components"]["seal"]["state"] == "worn"

@@ -1,5 +1,6 @@
 """Commands, reloads and failing parts, with a real daemon process."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -137,15 +138,19 @@ def test_after_a_damaged_state_file_seq_goes_on_from_the_retained_alert(broker, 
     assert kept.read_bytes() == b"ruined" * 1000
 
 
-def test_on_a_full_disk_alerts_still_go_out_and_are_stored_once_there_is_room(
-    broker, press, tmp_path
-):
+def mount_a_small_disk(daemon):
     if os.geteuid():
         pytest.skip("needs root, to mount a small disk")
-    daemon = Daemon(tmp_path, broker.port, {"a": press / "press.bundle"}, "runtime_dir = 'run'")
     daemon.state.mkdir()
     mounted = f'mount -t tmpfs -o size=4m none {daemon.state} && exec "$@"'
     daemon.command = [need("unshare"), "--mount", "sh", "-c", mounted, "sh", *daemon.command]
+
+
+def test_on_a_full_disk_alerts_still_go_out_and_are_stored_once_there_is_room(
+    broker, press, tmp_path
+):
+    daemon = Daemon(tmp_path, broker.port, {"a": press / "press.bundle"}, "runtime_dir = 'run'")
+    mount_a_small_disk(daemon)
     with daemon, Client(broker.port) as client:
         client.await_status("online")
         state = Path(f"/proc/{daemon.process.pid}/root{daemon.state}")
@@ -159,6 +164,27 @@ def test_on_a_full_disk_alerts_still_go_out_and_are_stored_once_there_is_room(
         until(lambda: not client.status["problems"])
         shutil.copy(state / "state.sqlite", tmp_path)
     assert [event.seq for event in read_history(tmp_path)] == [1, 2]
+
+
+@pytest.mark.field
+def test_room_is_made_on_a_full_disk_also_after_the_state_was_locked(broker, press, tmp_path):
+    assets = {"a": press / "press.bundle"}
+    daemon = Daemon(tmp_path, broker.port, assets, "runtime_dir = 'run'", each="record = 'all'")
+    mount_a_small_disk(daemon)
+    with daemon, Client(broker.port) as client:
+        client.await_status("online")
+        state = Path(f"/proc/{daemon.process.pid}/root{daemon.state}")
+        client.send("a", cycles(*[0] * 12))
+        client.settle("a")
+        with (state / "state.sqlite").open("r+b") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX)  # This covers the bytes that SQLite locks.
+            client.send("a", cycles(2, 2, after=12))
+            client.await_problem("database is locked")
+            with pytest.raises(OSError, match="No space"):
+                (state / "filler").write_bytes(bytes(5_000_000))
+        until(lambda: daemon.said("disk is full") and not client.status["problems"])
+        shutil.copy(state / "state.sqlite", tmp_path)
+    assert [event.state for event in read_history(tmp_path)] == ["blown"]
 
 
 @pytest.mark.field

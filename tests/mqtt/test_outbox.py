@@ -68,3 +68,29 @@ def test_an_unsent_event_does_not_follow_a_later_one_that_the_broker_has():
     outbox = Outbox([event(VALVE, 3)], [])
     outbox.restore({VALVE: b"5"}, [event(VALVE, 5)])
     assert deliver(outbox) == []
+
+
+def test_a_topic_that_is_set_aside_keeps_its_events_and_their_order():
+    diagnosis = "edge-monitor/a/diagnosis"
+    outbox = Outbox([event(VALVE, 1), event(diagnosis, 2), event(VALVE, 3), event(PUMP, 4)], [])
+    outbox.next_batch(1)
+    assert outbox.connection_lost() == [event(VALVE, 1)]
+    outbox.put_aside(VALVE)
+    assert deliver(outbox) == [4, 2]  # Alerts go first, since more topics may be forbidden.
+    outbox.retry_refused()
+    outbox.restore({PUMP: b"4"}, [])
+    assert deliver(outbox) == []
+    assert outbox.set_aside == [event(VALVE, 1)]
+    outbox.taken_separately(event(VALVE, 1))
+    assert deliver(outbox) == [3]
+    assert [message.number for message in outbox.take_finished()] == [4, 2, 1, 3]
+
+
+def test_of_a_refused_topic_that_is_no_alert_only_the_newest_message_waits():
+    diagnosis = "edge-monitor/a/diagnosis"
+    outbox = Outbox([event(diagnosis, number) for number in range(50)], [])
+    assert deliver(outbox, refuse=[diagnosis]) == []
+    assert (len(outbox), outbox.refused) == (1, [diagnosis])
+    outbox.add(event(diagnosis, 50))
+    assert deliver(outbox) == [50]
+    assert (len(outbox), outbox.refused) == (0, [])

@@ -6,12 +6,13 @@ import socket
 import subprocess
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from lab.parts import Client, Daemon, Mosquitto, need, until
+from lab.parts import PATIENCE, Client, Daemon, Mosquitto, need, until
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 from support.press import cycles
@@ -19,13 +20,13 @@ from support.press import cycles
 RULES = Path(__file__).parents[2] / "deploy/prometheus-rules.yml"
 MARKUP = '<img src=x onerror="document.title=1">'
 TOKEN = "0123456789abcdef"
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=PATIENCE * 1000)
 
 
 @pytest.fixture(scope="module")
 def plant(press, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plant")
-    names = ["worn", "blown", "guarded", "counted", "idle{1..1000}"]
+    names = ["worn", "blown", "guarded", "counted", "again", "idle{1..1000}"]
     assets = dict.fromkeys(names, press / "press.bundle")
     with (
         Mosquitto(folder) as broker,
@@ -44,7 +45,9 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    page, troubles = browser.new_page(), []
+    page = browser.new_page()
+    page.set_default_timeout(PATIENCE * 1000)
+    troubles = []
     page.on("pageerror", troubles.append)
     page.on("request", lambda request: "//127.0.0.1" in request.url or troubles.append(request))
     yield page
@@ -130,6 +133,22 @@ def test_another_origin_or_a_foreign_host_changes_and_reveals_nothing(plant, hea
     assert not plant.client.on("guarded/alerts/+")
 
 
+def test_a_command_that_is_sent_again_gets_the_first_reply_again(plant):
+    def send(request, action):
+        body = {"request": request, "action": action, "component": "seal", "seconds": 9999}
+        url = f"{plant.url}/assets/again/command"
+        return fetch(url, json.dumps(body).encode(), Content_Type="application/json")
+
+    declined = send("1", "unshelve")
+    with ThreadPoolExecutor(4) as threads:
+        done, *repeats = threads.map(send, "2222", ["shelve"] * 4)
+    assert (declined[0], done[0]) == (409, 200)
+    assert repeats == [done] * 3
+    assert send("1", "unshelve") == declined
+    plant.client.settle("again")
+    assert [event["event"] for event in plant.client.on("again/alerts/seal")] == ["shelved"]
+
+
 def test_metrics_and_their_rules(plant):
     plant.client.send("counted", [*cycles(2, 2), (0, "P", b"oops")])
     until(lambda: 'reason="malformed"' in fetch(f"{plant.url}/metrics")[1])
@@ -188,4 +207,12 @@ def test_a_taken_port_the_token_a_lost_broker_and_a_lost_daemon(broker, press, p
         expect(page.get_by_text("No connection to the daemon")).to_be_visible()
         daemon.start()
         expect(page.get_by_text("No connection to the daemon")).to_be_hidden()
+
+        # The session has outlasted the restart. Once it is ended, a copy of its cookie is useless.
+        (cookie,) = page.context.cookies()
+        copied = f"{cookie['name']}={cookie['value']}"
+        assert fetch(daemon.url, Cookie=copied)[0] == 200
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("Access token")).to_be_visible()
+        assert fetch(daemon.url, Cookie=copied)[0] == 401
     assert not daemon.said(TOKEN)

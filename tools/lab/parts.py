@@ -21,9 +21,14 @@ from edge_monitor.simulation.demo.broker import HOST, find_program, free_port, i
 
 T = TypeVar("T")
 
-PATIENCE = 120  # seconds for which the lab waits for what must happen
+PATIENCE = 120  # For so many seconds the lab waits for what must happen.
 LONG_TIMEOUTS = {"timeout": 3600, "data_timeout": 3600}
 ADDED_BY_THE_LAB = "# added by the lab"
+# With this prelude, a daemon that is stopped finishes its work however long that takes.
+PATIENT_STOP = f"""
+from edge_monitor.daemon import service
+service.DRAIN_SECONDS = service.CLOSE_SECONDS = {PATIENCE}
+"""
 RUN_MAIN = "from edge_monitor.cli import main\nraise SystemExit(main())"
 
 
@@ -70,7 +75,7 @@ class Process:
 
     def cpu_seconds(self) -> float:
         """Of all its threads, those that have ended too."""
-        clock = ~self.process.pid << 3 | 2  # as clock_getcpuclockid, which Python lacks, makes it
+        clock = ~self.process.pid << 3 | 2  # Python lacks clock_getcpuclockid, which does this.
         return time.clock_gettime(clock)
 
     def megabytes(self, field: str = "VmRSS") -> float:

@@ -1,22 +1,35 @@
-"""A TCP relay between the daemon and the broker that can be cut, or fall silent."""
+"""TCP relays between the daemon and the broker, which fail as networks and brokers do."""
 
 import contextlib
 import socket
 import threading
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
 
 from edge_monitor.simulation.demo.broker import HOST
 
+READ_BYTES = 1 << 16
+PUBLISH = 3  # This and the next are MQTT packet types.
+SUBSCRIBE = 8
+
+
+class Trap(NamedTuple):
+    words: bytes
+    fault: Callable[[], None]
+    passes: bool
+
 
 class Wire:
+    """A network that can be cut, or fall silent."""
+
     def __init__(self, broker_port: int) -> None:
-        self._server, self._broker = socket.create_server((HOST, 0)), (HOST, broker_port)
+        self._server = socket.create_server((HOST, 0))
+        self._broker = (HOST, broker_port)
         self.port: int = self._server.getsockname()[1]
-        self.down = False  # no new connection gets through
+        self.down = False  # While it is down, no new connection gets through.
         self._open: set[socket.socket] = set()
         self._silent: set[socket.socket] = set()
-        self._traps: list[tuple[bytes, Callable[[], None], bool]] = []
+        self._traps: list[Trap] = []
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._accept, daemon=True).start()
@@ -33,12 +46,11 @@ class Wire:
 
     def trap(self, words: bytes, fault: Callable[[], None], passes: bool) -> None:
         """Cause the fault when the daemon next sends these words, which may still get through."""
-        self._traps.append((words, fault, passes))
+        self._traps.append(Trap(words, fault, passes))
 
     def cut(self) -> None:
         for end in self._open.copy():
-            with contextlib.suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
+            _shut(end)
 
     def silence(self) -> None:
         """The present connections carry nothing more, not even their closing."""
@@ -56,22 +68,73 @@ class Wire:
                     near.close()
                     continue
                 self._open |= {near, far}
-                for ends in ((near, far, True), (far, near, False)):
-                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._relay, args=ends, daemon=True).start()
+                for source, sink, outward in ((near, far, True), (far, near, False)):
+                    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    arguments = (source, sink, outward)
+                    threading.Thread(target=self._relay, args=arguments, daemon=True).start()
 
     def _relay(self, source: socket.socket, sink: socket.socket, outward: bool) -> None:
         with contextlib.suppress(OSError):
-            while data := source.recv(1 << 16):
+            for data in self._from_client(source) if outward else _chunks(source):
                 if source in self._silent:
                     continue
-                if outward and self._traps and self._traps[0][0] in data:
-                    _, fault, passes = self._traps.pop(0)
-                    sink.sendall(data * passes)
-                    fault()
+                if outward and self._traps and self._traps[0].words in data:
+                    trap = self._traps.pop(0)
+                    if trap.passes:
+                        sink.sendall(data)
+                    trap.fault()
                 else:
                     sink.sendall(data)
         if source not in self._silent:
-            with contextlib.suppress(OSError):
-                sink.shutdown(socket.SHUT_RDWR)
+            _shut(sink)
         self._open.discard(source)
+
+    def _from_client(self, source: socket.socket) -> Iterator[bytes]:
+        """The connection ends when this does."""
+        return _chunks(source)
+
+
+class StrictBroker(Wire):
+    """In front of Mosquitto, it hangs up on a client that does what is forbidden, as RabbitMQ does.
+
+    A topic is forbidden when it contains one of the given texts.
+    """
+
+    def __init__(self, broker_port: int) -> None:
+        super().__init__(broker_port)
+        self.no_publish: list[str] = []
+        self.no_subscription: list[str] = []
+
+    def _from_client(self, source: socket.socket) -> Iterator[bytes]:
+        for header, body in _packets(source):
+            if self._is_forbidden(header[0] >> 4, body):
+                return
+            yield header + body
+
+    def _is_forbidden(self, packet_type: int, body: bytes) -> bool:
+        if packet_type == PUBLISH:
+            topic = body[2 : 2 + int.from_bytes(body[:2])].decode()
+            return any(text in topic for text in self.no_publish)
+        if packet_type == SUBSCRIBE:
+            return any(text.encode() in body for text in self.no_subscription)
+        return False
+
+
+def _chunks(source: socket.socket) -> Iterator[bytes]:
+    while data := source.recv(READ_BYTES):
+        yield data
+
+
+def _packets(source: socket.socket) -> Iterator[tuple[bytes, bytes]]:
+    """A header is the type, and then the body's length at seven bits a byte, lowest first."""
+    with source.makefile("rb") as stream:
+        while len(header := stream.read(2)) == 2:
+            while header[-1] & 0x80:
+                header += stream.read(1) or b"\0"
+            length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(header[1:]))
+            yield header, stream.read(length)
+
+
+def _shut(end: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        end.shutdown(socket.SHUT_RDWR)
