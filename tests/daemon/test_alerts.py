@@ -236,3 +236,13 @@ def test_two_gateways_with_clocks_apart_raise_an_alert(asset):
     asset.send(sorted(first + second, key=lambda message: message[0]))
     assert asset.alerts() == []
     assert asset.alerts("data")[-1]["active"]
+
+
+def test_a_backlog_of_healthy_cycles_does_not_clear_a_live_alert(asset):
+    asset.run(2, 2, 2)
+    asset.send(cycles(*[0] * 8, after=-180))
+    asset.run(2, 2)
+    assert [(alert["component"], alert["event"]) for alert in asset.alerts("+")] == [
+        ("seal", "raised")
+    ]
+    assert len(asset.client.on(f"{asset.name}/health")) == 1
