@@ -24,6 +24,7 @@ from edge_monitor.windows.window import Window
 MARGIN = 1 / 60  # of a cycle, kept on either side so that a skewed sensor can be moved
 LOOK_BACK = 1 / 4  # of a cycle: the lock may yet find one that begins well before the last ends
 LONGEST_WAIT = 60.0  # seconds, for a sensor that sends long blocks
+LEAST_BURST = 0.1  # of a window; less may be the sign of life of a gateway at rest
 OVERLAPPING = 0.2  # of a sensor's samples; when more are overwritten, its stream is marked
 
 
@@ -120,6 +121,10 @@ class Cutter:
             self.timeline.jump(t)
             return
         self.flush()
+        # Samples that come only in bursts shorter than a window must not pass in silence.
+        is_between_gaps = self.resumed_at is not None and len(self.timeline.origins) > 1
+        if is_between_gaps and self._data_end() > self._span.start + LEAST_BURST * self._seconds:
+            self._close()
         self.timeline.jump(t)
         self._resume(t)
         self.resumed_at = t

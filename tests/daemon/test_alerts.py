@@ -214,6 +214,12 @@ def test_every_other_cycle_lost_raises_an_alert(asset, marks_go_on):
     assert asset.moves("data") == [("raised", "lost")]
 
 
+def test_unmarked_samples_in_bursts_shorter_than_a_cycle_raise_an_alert(asset):
+    messages = traffic(make_recording([0] * 8), marks=False)
+    asset.send(message for message in messages if 0 < (message[0] - START) % SECONDS <= 7)
+    assert asset.moves("data") == [("raised", "lost")]
+
+
 @pytest.mark.parametrize("level", [1, 0], ids=["jammed", "dead"])
 def test_a_machine_that_stands_still_while_marks_go_on_raises_an_alert(asset, level):
     rng = np.random.default_rng(0)
