@@ -21,10 +21,10 @@ from edge_monitor.inference.torchscript import Network, choose_device, export, u
 from edge_monitor.simulation.rig import Rig
 from edge_monitor.simulation.scenario import parse_faults, run_cycles
 from edge_monitor.training.train import restore_network
-from edge_monitor.windows.cutter import Window
 from edge_monitor.windows.normalizer import normalize
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.schedule import Span
+from edge_monitor.windows.window import Window
 from lab.speed.load import FAULT
 from lab.speed.subjects import papers_networks
 
