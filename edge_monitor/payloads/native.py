@@ -9,6 +9,8 @@ from edge_monitor.payloads.limits import Malformed, likely_unit
 from edge_monitor.payloads.values import pack
 
 HEADER = struct.Struct("<df")  # The time, and the rate or 0 for the sensor's own.
+SAMPLE = struct.Struct("f")
+FLOAT32_MAX = 3.4e38
 
 
 class Mark(msgspec.Struct, gc=False):
@@ -31,7 +33,9 @@ class NativeJson(BlockDecoder):
         except (ValueError, RecursionError):
             message = read_json(payload, _samples)
         values = message.v
-        return message.t, message.hz, pack(values if isinstance(values, list) else (values,))
+        if type(values) is float and -FLOAT32_MAX < values < FLOAT32_MAX:
+            return message.t, message.hz, SAMPLE.pack(values)  # This is quicker than `pack`.
+        return message.t, message.hz, pack(values if type(values) is list else (values,))
 
     def decode_mark(self, payload: bytes) -> float:
         mark: Mark = read_json(payload, _mark)

@@ -24,6 +24,7 @@ What always holds:
 
 import math
 from collections.abc import Callable
+from itertools import chain, repeat
 
 import numpy as np
 from msgspec.structs import replace
@@ -69,8 +70,7 @@ class Aligner:
         self._data_timeout = settings.data_timeout
         # The hashes of the latest messages are kept in a circle. A memoryview is quick to write to.
         self._seen = np.zeros(memory, np.int64).data
-        self._seen_size = memory
-        self._seen_count = 0
+        self._seen_slots = chain.from_iterable(repeat(range(memory)))
         # These are the live clock's readings when a replay, and when history, was last announced.
         self._replay_at = math.nan
         self._history_at = math.nan
@@ -123,8 +123,7 @@ class Aligner:
         else:
             self._hold(Stray(sensor, t, hz, block, self.clock, self.knows(sensor, t, block)))
             return
-        self._seen[self._seen_count % self._seen_size] = hash((sensor, t, block))
-        self._seen_count += 1
+        self._seen[next(self._seen_slots)] = hash((sensor, t, block))
         if self._strays.held:
             self._strays.note_progress(self.clock)
 

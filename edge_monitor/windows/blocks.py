@@ -11,13 +11,13 @@ import numpy as np
 from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.base.kernel import checked_kernel
 
-START = 0  # the time of the block's first sample
+START = 0  # This is the time of the block's first sample.
 RATE = 1
-COUNT = 2  # of the samples up to the block's end, including those of blocks that are gone
+COUNT = 2  # This counts the samples up to the block's end, with those of blocks that are gone.
 COLUMNS = 3
 
-SAME_INSTANT = 2e-5  # seconds: above the rounding error of epoch times, below 1 / MAX_HZ
-ON_THE_BEAT = 1e-6  # seconds by which a sample may miss its place in a block
+SAME_INSTANT = 2e-5  # Seconds. It is above the rounding of epoch times, and below 1 / MAX_HZ.
+ON_THE_BEAT = 1e-6  # A sample may miss its place in a block by so many seconds.
 
 
 @checked_kernel
@@ -80,12 +80,12 @@ def merge(
     """
     kept_blocks, kept_samples = find(heads, values, t - SAME_INSTANT)
     old_times, old_values = between(heads, values, t - SAME_INSTANT, np.inf)
-    before = 1 if kept_samples > 0 else 0  # `between` gave one sample that stays
+    before = 1 if kept_samples > 0 else 0  # `between` gave one sample that stays.
     times, merged, changed = _interleave(old_times[before:], old_values[before:], t, hz, block)
 
     count = heads[-1, COUNT] - len(values) + kept_samples
     new_heads = np.empty((len(times) + 1, COLUMNS))
-    if before:  # the block that the new one begins in or after now ends at the new one
+    if before:  # The block that the new one begins in or after now ends at the new one.
         new_heads[0, START] = heads[kept_blocks, START]
         new_heads[0, RATE] = heads[kept_blocks, RATE]
         new_heads[0, COUNT] = count
@@ -112,7 +112,7 @@ def _interleave(
             times[size] = new_time
             merged[size] = block[new]
             if old_time <= new_time + SAME_INSTANT:
-                if abs(old_values[old] - block[new]) > 0:  # false if either is missing
+                if abs(old_values[old] - block[new]) > 0:  # This is false if either is missing.
                     changed += 1
                 old += 1
             new += 1

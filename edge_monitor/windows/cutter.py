@@ -21,11 +21,13 @@ from edge_monitor.windows.timeline import LONGEST_HOLD, REACH, Gap, Timeline
 from edge_monitor.windows.two_sources import TwoSources
 from edge_monitor.windows.window import Window
 
-MARGIN = 1 / 60  # of a cycle, kept on either side so that a skewed sensor can be moved
-LOOK_BACK = 1 / 4  # of a cycle: the lock may yet find one that begins well before the last ends
-LONGEST_WAIT = 60.0  # seconds, for a sensor that sends long blocks
-LEAST_BURST = 0.1  # of a window; less may be the sign of life of a gateway at rest
-OVERLAPPING = 0.2  # of a sensor's samples; when more are overwritten, its stream is marked
+# These two are shares of a cycle.
+MARGIN = 1 / 60  # This much is kept on either side, so that a skewed sensor can be moved.
+LOOK_BACK = 1 / 4  # The lock may yet find a cycle that begins this long before the last one ends.
+
+LONGEST_WAIT = 60.0  # A sensor that sends long blocks is waited for this many seconds at most.
+OVERLAPPING = 0.2  # A stream is marked if more than this share of its samples was overwritten.
+MIN_BURST = 0.1  # Less than this share of a window may be the sign of life of a gateway at rest.
 
 
 class Cutter:
@@ -47,12 +49,12 @@ class Cutter:
         if layout.template:
             self._lock = CycleLock(layout.template, seconds, self.rings, self._schedule)
         self._two_sources = TwoSources(self.rings, seconds)
-        self._block_seconds = [0.0] * len(self.rings)  # of each sensor's latest message
-        self._span = Span(math.inf, math.inf)  # the next to close; none until samples come
-        self._streams: dict[int, Stream] = {}  # of the sensors that are complete for it
-        self._missed: dict[int, float] = {}  # the end of the last window closed without a sensor
+        self._block_seconds = [0.0] * len(self.rings)  # Each sensor's latest lasted so long.
+        self._span = Span(math.inf, math.inf)  # It closes next. There is none until samples come.
+        self._streams: dict[int, Stream] = {}  # These sensors are complete for that span.
+        self._missed: dict[int, float] = {}  # The last window closed without these sensors.
         self._interrupted_at = -math.inf
-        self.resumed_at: float | None = None  # of the last jump, until a window closes after it
+        self.resumed_at: float | None = None  # The time of the last jump, until a window closes.
 
     @property
     def longest_block(self) -> float:
@@ -74,14 +76,15 @@ class Cutter:
         if self._missed and t < self._missed.get(sensor, t) and t >= ring.end - 0.5 / hz:
             self._layout.count_drop(sensor, "late")
         ring.place(t, hz, block, end)
-        self._block_seconds[sensor] = end - t if end - t < LONGEST_WAIT else LONGEST_WAIT
+        seconds = end - t
+        self._block_seconds[sensor] = seconds if seconds < LONGEST_WAIT else LONGEST_WAIT
         if self.timeline.sudden_gap is not None:
             self._skip(self.timeline.sudden_gap)
         if self._lock and end >= self._lock.due:
             self._lock.search(self._frontier())
             self._replan()
         span_end = self._span.end
-        may_complete = ring.end >= span_end - 1 / hz and t < span_end + 1.5 / ring.least_hz
+        may_complete = ring.end >= span_end - 1.0 / hz and t < span_end + 1.5 / ring.least_hz
         if may_complete:
             self._check(sensor)
         if may_complete or self.timeline.clock >= span_end:
@@ -117,13 +120,13 @@ class Cutter:
             and self._schedule.is_owed(span._replace(kind="whole"), self._data_end())
             and (span.kind != "unclaimed" or self.is_in_marked_cycle(t))
         )
-        if is_same_cycle:  # it stays open, since the gateway may yet fill the gap
+        if is_same_cycle:  # It stays open, since the gateway may yet fill the gap.
             self.timeline.jump(t)
             return
         self.flush()
         # Samples that come only in bursts shorter than a window must not pass in silence.
         is_between_gaps = self.resumed_at is not None and len(self.timeline.origins) > 1
-        if is_between_gaps and self._data_end() > self._span.start + LEAST_BURST * self._seconds:
+        if is_between_gaps and self._data_end() > self._span.start + MIN_BURST * self._seconds:
             self._close()
         self.timeline.jump(t)
         self._resume(t)
@@ -283,7 +286,7 @@ class Cutter:
 
     def _is_overdue(self) -> bool:
         if self._lock and self._span.kind == "unclaimed":
-            return self._lock.searched >= self._span.end  # until then, a cycle may yet claim it
+            return self._lock.searched >= self._span.end  # Until then, a cycle may yet claim it.
         overdue = self.timeline.clock - self._span.end - self._lateness
         return overdue > 0 and all(
             overdue > seconds or sensor in self._streams
@@ -291,16 +294,16 @@ class Cutter:
         )
 
     def _close(self) -> None:
-        span = self._span
+        span = self._lock.cut_short(self._span) if self._lock else self._span
         two_sources = self._two_sources.are_in(span)
         streams = []
         for sensor, ring in enumerate(self.rings):
             if span.kind != "aborted":
                 stream = self._streams.get(sensor) or self._cut(sensor)[0]
-                if ring.overwritten > OVERLAPPING * ring.hz * self._period + 1:
+                if ring.overlaps.overwritten > OVERLAPPING * ring.hz * self._period + 1:
                     stream = stream._replace(overlapping=True)
                 streams.append(stream)
-            ring.overwritten = 0
+            ring.overlaps.overwritten = 0
         if span.is_complete:
             self._note_missed_sensors(span)
         if self.resumed_at is not None and span.end > self.resumed_at + self._margin:
@@ -313,5 +316,5 @@ class Cutter:
         missed = [sensor for sensor in range(len(self.rings)) if sensor not in self._streams]
         self._missed = dict.fromkeys(missed, span.end)
         for sensor in missed:
-            if self.rings[sensor].end <= span.start:  # it is gone, so wait for it no more
+            if self.rings[sensor].end <= span.start:  # It is gone, so it is no longer waited for.
                 self._block_seconds[sensor] = 0.0

@@ -8,7 +8,7 @@ from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.base.kernel import checked_kernel
 from edge_monitor.config.machine import MAX_HZ
 
-PROBES = 32  # samples that a window's rate and phase are estimated from
+PROBES = 32  # A window's rate and phase are estimated from about so many samples.
 # A measured rate within these multiples of a known one is taken to be that one.
 SLOWEST = 0.75
 FASTEST = 1.33
@@ -24,12 +24,12 @@ def find_grid(
     """
     first = _count_before(times, start)
     stop = _count_before(times, start + seconds)
-    apart = min(max(1, (stop - first) // 5), 16)  # spacing over several samples evens out jitter
+    apart = min(max(1, (stop - first) // 5), 16)  # Measuring over several evens out jitter.
     probes = range(first, stop - apart, max(1, (stop - first) // PROBES))
     spacings = np.empty(len(probes))
     for n, i in enumerate(probes):
         spacing = (times[i + apart] - times[i]) / apart
-        while n and spacings[n - 1] > spacing:  # sorted by hand: np.median compiles for seconds
+        while n and spacings[n - 1] > spacing:  # np.median would take seconds to compile.
             spacings[n] = spacings[n - 1]
             n -= 1
         spacings[n] = spacing

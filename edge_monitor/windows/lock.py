@@ -8,19 +8,20 @@ the end of that cycle, so that it also finds a next cycle that begins early.
 What always holds:
 - Every start before `searched` has been found or ruled out.
 - A start is tried only once the first `USED` points of its cycle have come, or never will.
-- A mark that the search has passed was either taken for a found cycle, or has been passed on to
-  the schedule as doubtful.
+- A mark that the search has passed was at or inside a found cycle, or has been passed on to the
+  schedule as doubtful.
 """
 
 import bisect
 import math
+from collections import deque
 
 import numpy as np
 from msgspec.structs import replace
 
 from edge_monitor.base.arrays import Doubles
 from edge_monitor.windows.ring import Ring
-from edge_monitor.windows.schedule import MAX_MARKS, Schedule
+from edge_monitor.windows.schedule import MAX_MARKS, SLACK, Schedule, Span
 from edge_monitor.windows.state import NEVER, AlignerState
 from edge_monitor.windows.template import (
     POINTS,
@@ -31,13 +32,13 @@ from edge_monitor.windows.template import (
     running_sums,
 )
 
-# In points of the outline, which are seconds of a 60 s cycle.
-STEP = 0.25  # between the starts that are tried
-EVERY = 3  # between searches
-SETTLE = 2.5  # from the first start that matches to the best one, at most
-NEAR = 3  # a mark this close to a found start meant that cycle
+# These are in points of the outline, which are seconds of a 60 s cycle.
+STEP = 0.25  # The starts that are tried are this far apart,
+EVERY = 3  # and the searches this far.
+SETTLE = 2.5  # The best start is at most this far after the first that matches.
+NEAR = 3  # A mark this close to a found start meant that cycle.
 
-AGREEING = 0.4  # of a sample: a mark this close to a found start is kept as it is
+AGREEING = 0.4  # A mark within this share of a sample from a found start is kept as it is.
 
 
 class CycleLock:
@@ -45,13 +46,14 @@ class CycleLock:
         self, template: Template, seconds: float, rings: list[Ring], schedule: Schedule
     ) -> None:
         self.searched = NEVER
-        self.due = math.inf  # search again when samples reach this time
-        self.hints: list[float] = []  # the marks that the search has not reached, in order
+        self.due = math.inf  # The next search is due when samples reach this time.
+        self.hints: list[float] = []  # The search has not reached these marks. They are in order.
         self._template = template
         self._seconds = seconds
         self._point = seconds / POINTS
         self._rings = [rings[sensor] for sensor in template.sensors]
         self._schedule = schedule
+        self._exact_marks: deque[float] = deque(maxlen=16)  # The signals bore these out.
 
     def mark(self, t: float) -> None:
         # An older mark is for a cycle that has been found, or for samples that are gone.
@@ -77,7 +79,7 @@ class CycleLock:
                 continue
             first = matching[0]
             stop = first + round(SETTLE / STEP)
-            if stop > len(starts):  # the match may still be improving
+            if stop > len(starts):  # The match may still be improving.
                 self._advance(float(starts[first]))
                 continue
             best, mode = divmod(int(mismatch[first:stop].argmin()), mismatch.shape[1])
@@ -97,6 +99,20 @@ class CycleLock:
         while self.hints and self.hints[0] < before:
             self._schedule.mark(self.hints.pop(0), doubtful=True)
 
+    def cut_short(self, span: Span) -> Span:
+        """The span as aborted, if the next mark comes too soon and there is nothing against it.
+
+        The search would confirm that mark only long after the span has closed.
+        """
+        is_marked = span.kind == "doubtful" or span.start in self._exact_marks
+        slack = SLACK * self._seconds
+        following = bisect.bisect(self.hints, span.start + slack)
+        if is_marked and span.is_complete and following < len(self.hints):
+            next_mark = self.hints[following]
+            if next_mark < span.end - slack:
+                return Span(span.start, next_mark, "aborted")
+        return span
+
     def save(self, state: AlignerState) -> AlignerState:
         return replace(state, searched=self.searched, hints=self.hints.copy())
 
@@ -104,7 +120,7 @@ class CycleLock:
         self.hints = state.hints.copy()
         if state.searched > NEVER:
             self._advance(state.searched)
-        else:  # the state is that of a model without a lock
+        else:  # The state is that of a model without a lock.
             self._advance(state.done - self._point)
 
     def _mismatch(self, starts: Doubles) -> Doubles:
@@ -135,11 +151,16 @@ class CycleLock:
 
     def _found(self, start: float, precision: float) -> None:
         self.release(start - NEAR * self._point)
+        mark_error = abs(self.hints[0] - start) if self.hints else math.inf
         # A mark that the signals agree with may well be the more exact of the two.
-        if self.hints and abs(self.hints[0] - start) <= AGREEING * precision:
+        if mark_error <= AGREEING * precision:
             start = self.hints[0]
+            self._exact_marks.append(start)
         self._schedule.mark(start)
-        del self.hints[: bisect.bisect(self.hints, start + USED * self._point)]
+        # Marks inside the matching part are wrong. But where marks are about right, one near the
+        # end of that part is more likely the start of a next cycle that has come early.
+        ruled_out = USED - NEAR if mark_error <= NEAR * self._point else USED
+        del self.hints[: bisect.bisect(self.hints, start + ruled_out * self._point)]
         self._advance(start + USED * self._point)
         # The next most likely follows at once, and then one search will do for all starts up to it.
         self.due += (POINTS - USED) * self._point

@@ -23,23 +23,21 @@ from edge_monitor.windows.blocks import (
     merge,
 )
 from edge_monitor.windows.grid import fill_grid, find_grid, hold_on_grid
+from edge_monitor.windows.overlaps import Overlaps
 
 MAX_BYTES = 1 << 24
 SAMPLE = struct.Struct("f")
-HEAD = struct.Struct(f"{COLUMNS}d")  # a row of `heads`, as blocks.py describes it
+HEAD = struct.Struct(f"{COLUMNS}d")  # This is a row of `heads`, as blocks.py describes it.
+HEAD_ROW = np.dtype((np.float64, COLUMNS))
 MISSING = SAMPLE.pack(math.nan)
-# As shares of a block's length: how exactly two publishers' blocks follow on, and how unevenly
-# they must take turns to be told from one publisher that understates its rate.
-FOLLOWS_ON = 0.05
-UNEVEN = 0.15
 
 
 class Stream(NamedTuple):
     """One sensor's part of a window: evenly spaced, with NaN in its holes."""
 
-    padded: Floats  # with `margin` more samples on either side, as far as they have come
+    padded: Floats  # It has `margin` more samples on either side, as far as they have come.
     margin: int = 0
-    overlapping: bool = False  # its blocks overwrote each other, as when `hz` is understated
+    overlapping: bool = False  # Its blocks overwrote each other, as when `hz` is understated.
 
     def samples(self, shift: float = 0) -> Floats:
         """The window itself or, as far as the margin allows, moved by a share of its length."""
@@ -61,36 +59,32 @@ class Ring:
 
         With `hold`, a value stands that long, but not beyond what was heard of the other sensors.
         """
-        self.hz = hz  # follows what the messages declare
+        self.hz = hz  # It follows what the messages declare.
         self.least_hz = least_hz
         self.hold = float(hold)
-        self.end = -math.inf  # the time up to which samples have come
-        # Whoever reads these two counts resets them.
-        self.overwritten = 0  # samples that were replaced by different ones
-        self.contested = 0  # those of them whose blocks came as a second publisher's would
+        self.end = -math.inf  # Samples have come up to this time.
+        self.overlaps = Overlaps()
         self._keep_from = keep_from
         self._heard_until = heard_until
         self._heads = bytearray()
         self._values = bytearray()
-        self._count = 0  # of all samples so far
-        self._prune_at = 0  # the count at which old samples are next thrown away
-        self._last = -math.inf  # the time of the newest sample
-        self._new_share = math.nan  # of the last block that overlapped others
+        self._count = 0  # So many samples have come in all.
+        self._prune_at = 0  # At this count, old samples are next thrown away.
+        self._last = -math.inf  # This is the time of the newest sample.
 
     def place(self, t: float, hz: float, block: bytes, end: float) -> None:
         """`block` holds float32 samples, and lasts until `end`."""
         if t > self._last + SAME_INSTANT:
-            self._count += len(block) // 4
+            self._count += len(block) >> 2  # Each sample has four bytes.
             self._heads += HEAD.pack(t, hz, self._count)
             self._values += block
+            self._last = end - 1.0 / hz
         else:
             self._insert(t, hz, block, end)
+            self._last = max(self._last, end - 1.0 / hz)
         self.hz = hz
         if end > self.end:
             self.end = end
-        last = end - 1 / hz
-        if last > self._last:
-            self._last = last
         if self._count > self._prune_at:
             self._prune()
 
@@ -148,8 +142,7 @@ class Ring:
         return len(values) > 0 and bool((np.abs(values - np.float64(value)) > 0).all())
 
     def _arrays(self) -> tuple[Doubles, Floats]:
-        heads = np.frombuffer(self._heads).reshape(-1, COLUMNS)
-        return heads, np.frombuffer(self._values, np.float32)
+        return np.frombuffer(self._heads, HEAD_ROW), np.frombuffer(self._values, np.float32)
 
     def _insert(self, t: float, hz: float, block: bytes, end: float) -> None:
         samples = np.frombuffer(block, np.float32).copy()
@@ -158,20 +151,8 @@ class Ring:
         self._values[kept_samples * SAMPLE.size :] = values.tobytes()
         self._count = int(heads[-1, COUNT])
         if changed:
-            self._count_overwritten(changed, new_share=(end - self.end) / (end - t))
-
-    def _count_overwritten(self, changed: int, new_share: float) -> None:
-        """`new_share` is the part of the block that reaches beyond all earlier samples.
-
-        With an understated rate, every block has the same share. Of two publishers, one brings
-        nothing new, or they take turns and their shares add up to one block.
-        """
-        previous = self._new_share
-        self._new_share = new_share
-        in_turns = abs(new_share + previous - 1) < FOLLOWS_ON and abs(new_share - previous) > UNEVEN
-        self.overwritten += changed
-        if new_share < FOLLOWS_ON or in_turns:
-            self.contested += changed
+            new_share = (end - self.end) / (end - t)
+            self.overlaps.note(changed, new_share, float(samples[0]), float(samples[-1]))
 
     def _prune(self) -> None:
         too_large = len(self._heads) + len(self._values) > MAX_BYTES

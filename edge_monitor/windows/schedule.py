@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from edge_monitor.config.machine import Windowing
 from edge_monitor.windows.state import NEVER, AlignerState
 
-MAX_MARKS = 4096  # waiting for their samples
-SLACK = 1 / 60  # of a cycle: starts this close are one, and cycles may overlap by it
-NEARLY_A_CYCLE = 0.9  # of a cycle: so long a stretch between two cycles may be a missed one
-JITTER = 0.004  # seconds by which the first or last sample of a sliding window may be misstamped
+MAX_MARKS = 4096  # No more marks wait for their samples.
+SLACK = 1 / 60  # Starts within this share of a cycle are one, and cycles may overlap by it.
+NEARLY_A_CYCLE = 0.9  # A stretch of this share of a cycle between two others may be a missed one.
+JITTER = 0.004  # The first or last sample of a sliding window may be off by so many seconds.
 
 
 class Span(NamedTuple):
@@ -39,11 +39,11 @@ class Cycles:
     """A cycle per start. The samples between cycles are reported, a cycle's length apiece."""
 
     def __init__(self, seconds: float) -> None:
-        self.starts: list[Start] = []  # of the cycles that are still to be cut, in order
+        self.starts: list[Start] = []  # These cycles are still to be cut. They are in order.
         self._seconds = seconds
         self._slack = SLACK * seconds
         self._last_start = NEVER
-        self._done = NEVER  # spans have been closed up to here
+        self._done = NEVER  # Spans have been closed up to here.
 
     def mark(self, t: float, behind: bool = False, doubtful: bool = False) -> None:
         """Note a cycle's start. `behind` says that the samples had long passed it when it came."""
@@ -100,7 +100,7 @@ class Sliding:
     """Windows start at whole multiples of the hop, so that a restart cuts the same ones."""
 
     def __init__(self, seconds: float, hop: float) -> None:
-        self.starts: list[Start] = []  # stays empty
+        self.starts: list[Start] = []  # It stays empty.
         self._seconds = seconds
         self._hop = hop
         self._step = 0

@@ -2,7 +2,7 @@
 
 import msgspec
 
-NEVER = -1e18  # JSON has no infinity
+NEVER = -1e18  # JSON has no infinity.
 
 
 class AlignerState(msgspec.Struct, frozen=True):
@@ -10,10 +10,10 @@ class AlignerState(msgspec.Struct, frozen=True):
 
     timeline: int
     clock: float = NEVER
-    origins: list[float] = []  # where the timeline began, and where it last resumed
-    done: float = NEVER  # windows have been cut up to here
-    last_start: float = NEVER  # of the last cycle that was cut
-    starts: list[tuple[float, bool]] = []  # of cycles still to be cut, and whether each is doubtful
-    searched: float = NEVER  # the cycle lock has tried every start before this
-    hints: list[float] = []  # the marks that the cycle lock has not reached
-    reported: list[tuple[float, float]] = []  # the stretches of time that have had their windows
+    origins: list[float] = []  # The timeline began, and last resumed, at these times.
+    done: float = NEVER  # Windows have been cut up to here.
+    last_start: float = NEVER  # The last cycle that was cut began here.
+    starts: list[tuple[float, bool]] = []  # These cycles are still to be cut. True is doubtful.
+    searched: float = NEVER  # The cycle lock has tried every start before this.
+    hints: list[float] = []  # The cycle lock has not reached these marks.
+    reported: list[tuple[float, float]] = []  # These stretches of time have had their windows.

@@ -15,9 +15,9 @@ from typing import NamedTuple
 from edge_monitor.windows.layout import Layout
 from edge_monitor.windows.timeline import REACH
 
-MAX_WEIGHT = 1 << 16  # of all held messages
-BYTES_PER_WEIGHT = 256  # a message weighs one, and one more for each so many bytes
-LATE_SECONDS = 3600  # a dropped message that is older than this is not late but a stray
+MAX_WEIGHT = 1 << 16  # All held messages together weigh no more.
+BYTES_PER_WEIGHT = 256  # A message weighs one, and one more for each so many bytes.
+LATE_SECONDS = 3600  # A dropped message that is older than this is not late but a stray.
 
 
 class Stray(NamedTuple):
@@ -25,8 +25,8 @@ class Stray(NamedTuple):
     t: float
     hz: float
     block: bytes
-    clock: float  # of the live timeline, when it came
-    repeat: bool  # the same message has come before
+    clock: float  # The live clock showed this when it came.
+    repeat: bool  # The same message has come before.
 
     @property
     def end(self) -> float:
@@ -58,7 +58,7 @@ class Strays:
         self._changes_only = bool(layout.hold)
         self._count_drop = layout.count_drop
         self._weight = 0
-        self._votes: dict[int, float] = {}  # the time of each sensor's latest vote
+        self._votes: dict[int, float] = {}  # This is the time of each sensor's latest vote.
         self._run: Run | None = None
 
     def hold(self, stray: Stray) -> None:

@@ -10,6 +10,7 @@ What always holds:
 - A message that does not fit changes nothing here.
 """
 
+import bisect
 import math
 from collections import deque
 from typing import NamedTuple
@@ -46,6 +47,7 @@ class Timeline:
         self._window = window
         self._lateness = lateness
         self._changes_only = bool(hold)
+        self._quorums = [_quorum(awake, self._changes_only) for awake in range(sensors + 1)]
         self._reach = max(REACH, min(hold, LONGEST_HOLD))
         self._ahead = 0  # No more sensors than this are past the clock.
         self._gaps: deque[Gap] = deque(maxlen=MAX_GAPS)
@@ -65,8 +67,8 @@ class Timeline:
     def admit(self, sensor: int, t: float, end: float) -> bool:
         """Take a message into the timeline, if it fits."""
         clock = self.clock
-        is_near = clock - self._lateness <= t <= clock + REACH  # This spares most messages a call.
-        if not is_near and not self.fits(sensor, t, end):
+        # The first test spares most messages a call.
+        if not (clock - self._lateness <= t <= clock + REACH or self.fits(sensor, t, end)):
             return False
         if t >= self._starts[sensor] + CLOCK_STEP:
             self._advance(sensor, t)
@@ -118,7 +120,7 @@ class Timeline:
 
     def most(self, times: list[float]) -> float:
         """The time that enough of the sensors have reached."""
-        return sorted(times)[-self._quorum(len(times))]
+        return sorted(times)[-self._quorums[len(times)]]
 
     def _advance(self, sensor: int, t: float) -> None:
         if t > self.ends[sensor] + SHORTEST_GAP and t > max(self.ends) + SHORTEST_GAP:
@@ -127,13 +129,14 @@ class Timeline:
         self.awake.add(sensor)
         if t > self.clock:
             self._ahead += 1
-        if self._ahead >= self._quorum(len(self.awake)):
-            times = [self._starts[each] for each in self.awake]
-            clock = max(self.clock, self.most(times))
-            if self._changes_only and clock > self.clock:
-                self._note_step(clock - self.clock)
-            self.clock = clock
-            self._ahead = len([time for time in times if time > clock])
+        if self._ahead >= self._quorums[len(self.awake)]:
+            times = sorted([self._starts[each] for each in self.awake])
+            reached = times[-self._quorums[len(times)]]
+            if reached > self.clock:
+                if self._changes_only:
+                    self._note_step(reached - self.clock)
+                self.clock = reached
+            self._ahead = len(times) - bisect.bisect(times, self.clock)
 
     def _note_step(self, step: float) -> None:
         was_busy = self._last_step < BUSY_STEP
@@ -144,7 +147,9 @@ class Timeline:
             if is_long and self.clock < gap.end <= self.clock + step + ROUNDING:
                 self.sudden_gap = gap
 
-    def _quorum(self, sensors: int) -> int:
-        if not self._changes_only:
-            return sensors // 2 + 1
-        return 2 if sensors > 2 else 1
+
+def _quorum(awake: int, changes_only: bool) -> int:
+    """How many of so many sensors it takes to move the clock."""
+    if not changes_only:
+        return awake // 2 + 1
+    return 2 if awake > 2 else 1

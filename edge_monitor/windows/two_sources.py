@@ -14,13 +14,13 @@ from edge_monitor.windows.grid import FASTEST, SLOWEST
 from edge_monitor.windows.ring import Ring
 from edge_monitor.windows.schedule import Span
 
-# Overwritten samples, as a share of a window's. Far more come of timestamps that are too coarse.
-LEAST_CONTESTED = 0.2
-MOST_OVERWRITTEN = 2.5
-DOUBLED = 1.5  # times the model's rate; two publishers must send at least that between them
-FEWEST_SAMPLES = 10
-MOST_SAMPLES = 512  # of a window, that are looked at
-ROUNDING = 1.5e-3  # seconds; timestamps in whole milliseconds alternate by less
+# These two are shares of a window's samples. Coarse timestamps overwrite more than two publishers.
+MIN_CONTESTED = 0.2
+MAX_OVERWRITTEN = 2.5
+DOUBLED = 1.5  # Two publishers together send at least this multiple of the model's rate.
+MIN_SAMPLES = 10
+MAX_SAMPLES = 512  # No more of a window are looked at.
+ROUNDING = 1.5e-3  # Seconds. Timestamps in whole milliseconds alternate by less.
 
 
 class TwoSources:
@@ -29,15 +29,15 @@ class TwoSources:
         self._seconds = seconds
         # One odd sensor is a fault of that sensor, and up to a quarter of them can be left out.
         self._quorum = min(len(rings), max(2, len(rings) // 4 + 1))
-        self._overwritten = [0] * len(rings)  # since the last look
+        self._overwritten = [0] * len(rings)  # These count since the last look.
         self._next_look = -math.inf
         self._found = False
 
     def are_in(self, span: Span) -> bool:
         """Call it for each window in turn, before the rings' `overwritten` is reset."""
         for sensor, ring in enumerate(self._rings):
-            self._overwritten[sensor] += ring.overwritten
-        if span.start >= self._next_look:  # windows that overlap can share an answer
+            self._overwritten[sensor] += ring.overlaps.overwritten
+        if span.start >= self._next_look:  # Windows that overlap can share an answer.
             self._next_look = span.start + self._seconds / 2
             mixed = [
                 self._is_contested(sensor) or self._is_interleaved(ring, span.start)
@@ -48,13 +48,14 @@ class TwoSources:
 
     def _is_contested(self, sensor: int) -> bool:
         ring = self._rings[sensor]
-        contested = ring.contested
+        contested = ring.overlaps.contested
         overwritten = self._overwritten[sensor]
-        ring.contested = self._overwritten[sensor] = 0
-        if contested <= LEAST_CONTESTED * ring.least_hz * self._seconds:
+        ring.overlaps.contested = 0
+        self._overwritten[sensor] = 0
+        if contested <= MIN_CONTESTED * ring.least_hz * self._seconds:
             return False
         samples = max(ring.rates(ring.end - self._seconds, self._seconds)) * self._seconds
-        return contested > LEAST_CONTESTED * samples and overwritten < MOST_OVERWRITTEN * samples
+        return contested > MIN_CONTESTED * samples and overwritten < MAX_OVERWRITTEN * samples
 
     def _is_interleaved(self, ring: Ring, start: float) -> bool:
         """The window before counts too, since a publisher's long block may come after it closed."""
@@ -65,7 +66,7 @@ class TwoSources:
             if is_declared or rate < DOUBLED * ring.least_hz:
                 continue
             times, values = ring.samples(first, first + self._seconds)
-            if _take_turns(times[-MOST_SAMPLES:], values[-MOST_SAMPLES:]):
+            if _take_turns(times[-MAX_SAMPLES:], values[-MAX_SAMPLES:]):
                 return True
         return False
 
@@ -73,7 +74,7 @@ class TwoSources:
 def _take_turns(times: Doubles, values: Floats) -> bool:
     present = np.isfinite(values)
     levels = values[present].astype(np.float64)
-    if len(levels) < FEWEST_SAMPLES:
+    if len(levels) < MIN_SAMPLES:
         return False
     if _alternates(levels, 0.0):
         return True

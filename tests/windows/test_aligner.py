@@ -283,6 +283,24 @@ def test_an_aborted_cycle_is_reported_and_the_next_is_whole():
     assert bench.holds(THREE)
 
 
+def test_every_marked_cycle_that_is_too_short_is_reported():
+    short = [m for at in (0, 17, 34) for m in traffic(THREE, START + at) if m[0] <= START + at + 17]
+    spans = [
+        window.span
+        for window in Bench().send([*short, message("cycle", START + 51)]).wait(12).windows
+    ]
+    assert spans == [(START + at, START + at + 17, "aborted") for at in (0, 17, 34)]
+
+
+def test_marked_cycles_whose_samples_are_lost_are_reported_as_empty():
+    messages = traffic(make_recording([0] * 5))
+    kept = [m for m in messages if m[1] == "cycle" or (m[0] - START - 0.5) // SECONDS % 2 == 0]
+    bench = Bench().send(kept)
+    assert bench.starts == [0, 20, 40, 60, 80]
+    present = [np.isfinite(window.streams[0].samples()).mean() for window in bench.windows]
+    assert present == [1, 0, 1, 0, 1]
+
+
 @pytest.mark.parametrize("hop", [None, 0.5, 7])
 @pytest.mark.parametrize("singly", [False, True])
 def test_sliding_windows(hop, singly):

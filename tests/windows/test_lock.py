@@ -1,5 +1,6 @@
 """Finding cycles in the signals, with the shipped sim-rig on a run that it has not seen."""
 
+import itertools
 import json
 
 import numpy as np
@@ -88,6 +89,40 @@ def test_a_cycle_aborted_in_its_last_seconds_is_not_taken_for_sound(line):
     assert line.play(simulate(2), at=55).wait().starts == near(0, 55, 115)
     assert [d.status for d in line.diagnoses] == ["degraded", "ok", "ok"]
     assert set(states(line.diagnoses[0])) <= {*HEALTHY, "unknown"}
+
+
+@pytest.mark.field
+@pytest.mark.parametrize("block", [1, 60])
+@pytest.mark.parametrize("faster", [False, True])
+@pytest.mark.parametrize("length", [58, 51, 30])
+def test_every_marked_cycle_that_is_too_short_is_reported(line, length, faster, block):
+    """Each is either cut off, or runs through all its steps at a faster pace."""
+    recording = simulate(6)
+    messages = [message("cycle", START + cycle * length) for cycle in range(7)]
+    for sensor, stream in recording.streams.items():
+        hz = round(recording.hz(sensor))
+        kept = np.arange(length * hz) * (60 if faster else length) // length
+        for cycle, second in itertools.product(range(6), range(0, length, block)):
+            values = stream[cycle, kept][second * hz :][: block * hz]
+            t = START + cycle * length + second
+            _, _, payload = message(sensor, t, v=values.tolist(), hz=hz)
+            messages.append((t + 0.5, sensor, payload))
+    line.send(sorted(messages)).wait(75)
+    assert line.starts == pytest.approx([cycle * length for cycle in range(6)], abs=3)
+    assert all("shorter" in diagnosis.reasons[0] for diagnosis in line.diagnoses)
+    assert {(component, state) for component, _, state in line.alerts} == {("data", "unfamiliar")}
+
+
+@pytest.mark.field
+def test_marks_that_go_on_without_samples_are_reported_as_they_come(line):
+    line.play(simulate(2), marks=True)
+    for cycle in range(2, 6):
+        line.send([message("cycle", START + 60 * cycle)]).wait(60)
+    assert line.starts == near(0, 60, 120, 180, 240)
+    line.play(simulate(2), at=360, marks=True)
+    assert line.starts == near(*range(0, 480, 60))
+    assert [d.status for d in line.diagnoses] == ["ok"] * 2 + ["no_verdict"] * 4 + ["ok"] * 2
+    assert line.alerts[0] == ("data", "raised", "lost")
 
 
 @pytest.mark.parametrize("ppm", [200, -200])

@@ -1,5 +1,6 @@
 """Two publishers on one asset are noticed, and the quirks of a single one are not."""
 
+import json
 import random
 
 import pytest
@@ -31,7 +32,7 @@ def assert_noticed(heard):
 
 @pytest.mark.field
 @MODELS
-@pytest.mark.parametrize("offset", [0, 0.3, -0.3, 0.304, 2, 5, -8, 25, -25])
+@pytest.mark.parametrize("offset", [0, 0.3, -0.3, 0.304, 0.5, 2, 5, -8, 25, -25])
 def test_two_publishers_of_blocks(model, offset):
     both = sorted(traffic(HEALTHY) + second_publisher(offset, singly=False))
     assert_noticed(hear(both, model))
@@ -44,7 +45,7 @@ def test_two_publishers_of_single_samples(offset):
 
 
 @pytest.mark.parametrize("format", ["kepware", "influx"])
-@pytest.mark.parametrize("offset", [0.3, 0.304, 25])
+@pytest.mark.parametrize("offset", [0.3, 0.304, 0.5, 25])
 def test_two_gateways(format, offset):
     both = alternate(by_second(format, HEALTHY, 0), by_second(format, FAILING, offset), 1)
     assert_noticed(Receiver(bundle(), settings_for(format)).send(as_sent(both)))
@@ -58,6 +59,17 @@ def test_duplicates_disorder_and_jitter_are_one_source(model, singly):
     messages = restamp(messages, lambda s: rng.uniform(-0.4, 0.4) / MACHINE.sensors[s].hz)
     twice = sorted(messages * 2, key=lambda message: message[0] + rng.uniform(0, 2))
     windows = hear(twice, model).windows
+    assert windows and not any(window.two_sources for window in windows)
+
+
+@pytest.mark.parametrize("times", [1.25, 2, 3])
+def test_an_understated_rate_is_one_source(times):
+    messages = []
+    for due, sensor, payload in traffic(HEALTHY):
+        fields = json.loads(payload)
+        fields["t"] = START + (fields["t"] - START) / times
+        messages.append((due, sensor, json.dumps(fields).encode()))
+    windows = hear(messages, SLIDING).windows[2:]
     assert windows and not any(window.two_sources for window in windows)
 
 
