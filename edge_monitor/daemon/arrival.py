@@ -8,7 +8,8 @@ live one stands still, an earlier timeline is
 - backlog, if it stops and there is any sign of that, such as a live source that kept real time;
 - otherwise a second recording, which is followed like a reset clock.
 
-What always holds: no earlier timeline stays in doubt once it has paused for `timeout`.
+What always holds: no earlier timeline stays in doubt once it has paused for `timeout`
+and the length of one message.
 """
 
 import math
@@ -93,7 +94,7 @@ class Arrival:
         elif earlier.is_likely_backlog or self._live_is_real():
             is_reset = False
         else:  # Neither keeps real time, so neither is waiting for a message to fill.
-            is_reset = paused_for > self._timeout or alone_for > long_wait
+            is_reset = paused_for > min(self._timeout, PACE_SECONDS) or alone_for > long_wait
         if is_reset:
             return "clock_reset"
         if paused_for > max(patience, self._data_timeout + allowance):

@@ -81,6 +81,7 @@ class Feed:
         self._arrival = Arrival(settings)
         self._changed = False  # The next bookmark would differ from the last.
         self._timed_out = False  # The live clock stands still, and no live window is open.
+        self._silent_since = math.inf  # The first tick sets it.
         self._silence_reported = False
         self._newest_mark = -math.inf
         self._waiting_mark: WaitingMark | None = None
@@ -144,8 +145,11 @@ class Feed:
         earlier = self.aligner.earlier
         if self._arrival.has_live_moved(self.aligner.clock, earlier, now):
             self._timed_out = False
-            self._silence_reported = False
             self._waiting_mark = None
+            # History moves no alert, so an asset that gets nothing else is not being watched.
+            if not self.aligner.is_in_history or self._silent_since == math.inf:
+                self._silent_since = now.steady
+                self._silence_reported = False
         if not earlier:
             return None
         conclusion = self._arrival.conclude(earlier, now, self.aligner.longest_block)
@@ -165,8 +169,8 @@ class Feed:
         if self._timed_out:
             self._close_empty_cycles(now, allowance)
         items: list[Item] = [*self.aligner.take_windows()]
-        silent_for = now.steady - self._arrival.live.moved.steady
-        if not self._silence_reported and silent_for > self.settings.data_timeout + allowance:
+        is_silent = now.steady > self._silent_since + self.settings.data_timeout + allowance
+        if is_silent and not self._silence_reported:
             self._silence_reported = True
             items.append(Silence())
         return items

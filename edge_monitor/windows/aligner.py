@@ -80,6 +80,11 @@ class Aligner:
         return self._live.timeline.clock
 
     @property
+    def is_in_history(self) -> bool:
+        """Whether even the newest samples are history, by their gateway's word."""
+        return self.clock < self._finished.history_until
+
+    @property
     def longest_block(self) -> float:
         """Seconds that a healthy source may stay silent while it fills a message."""
         return max(cutter.longest_block for cutter in self._cutters())

@@ -90,6 +90,7 @@ def test_a_reload_loses_no_window_and_a_bad_file_changes_nothing(plant, press, t
     for bad, cause in (
         (text + "lateness = 'soon'", "assets.reloaded.lateness"),
         (text + "hop = 1", "leave out the hop"),
+        (text + 'format = "json"\nmapping.name = "{device}/{tag"', "a brace has no partner"),
         (f"{text}[assets.new]\nmodel = '{tmp_path}/broken.bundle'", "not a whole model bundle"),
         (text.replace('"test"', '"other"'), "a change of name needs a restart"),
     ):

@@ -20,6 +20,7 @@ from support.press import MACHINE, START, bundle, make_recording
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Sensor, load_machine
 from edge_monitor.config.settings import Asset
+from edge_monitor.payloads.decoders import guess_format
 from edge_monitor.payloads.entries import Mark, Samples
 from edge_monitor.payloads.limits import Malformed
 from edge_monitor.payloads.source import Source
@@ -162,6 +163,14 @@ def test_a_flag_a_counter_or_an_event_marks_cycles(values, step, marks):
     assert [t for _, t, _ in read("kepware", *messages, tags={"Go": "cycle"})] == marks
 
 
+def test_a_counter_as_the_released_sample_log_remembered_it_marks_no_cycle_twice():
+    source = Source("a", MACHINE, asset("kepware", tags={"Go": "cycle"}), print)
+    source.recall({"=mark": struct.pack("<d?", 7, True)})
+    message = kepware(("Go", 7, True, 0), ("Go", 8, True, 1000))
+    entries = source.read("gw", json.dumps(message).encode(), START)
+    assert [entry for entry in entries if isinstance(entry, Mark)] == [Mark("a", START + 1)]
+
+
 @pytest.mark.field
 @pytest.mark.parametrize(
     ("format", "payload", "cause"),
@@ -250,6 +259,12 @@ def test_damaged_messages_are_refused_or_read_and_never_crash(format, seed):
             damaged[at : at + rng.randrange(4)] = rng.choice([junk, rng.randbytes(1)])
         intake.receive([(topic, bytes(damaged))])
     assert "bug" not in intake.intake.drops.totals()
+
+
+@pytest.mark.parametrize("format", [each for each in gateways.FORMATS if each != "telegraf"])
+def test_each_format_is_recognized(format):
+    """The lab's Telegraf writes milliseconds, which takes a mapping."""
+    assert guess_format(*sound(format)[0]) == format
 
 
 def test_the_same_real_cycles_give_the_same_states_in_every_format(data, broker, tmp_path):

@@ -3,7 +3,10 @@
 import re
 import shutil
 import sqlite3
+import struct
+import zlib
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,7 +17,7 @@ from support.verdicts import play
 from edge_monitor.base.errors import Failure, UserError
 from edge_monitor.config.settings import Config
 from edge_monitor.mqtt.link import Received
-from edge_monitor.payloads.entries import Samples
+from edge_monitor.payloads.entries import CommandGiven, Loss, Mark, Memory, Samples
 from edge_monitor.store.history import read_history
 from edge_monitor.store.sample_log import SampleLog
 from edge_monitor.store.state import Store
@@ -73,6 +76,23 @@ def test_a_torn_journal_is_read_as_far_as_it_is_whole(tmp_path):
     (file,) = tmp_path.iterdir()
     file.write_bytes(file.read_bytes()[:-1])
     assert [*SampleLog(tmp_path, 10**7).read()] == [(0, [entry]), (1, [entry])]
+
+
+def test_every_kind_of_entry_of_the_released_sample_log_is_read(tmp_path):
+    rows = [
+        ("a", "P", 1.0, 100.0, bytes(8)),
+        ("a", "cycle", 2.0, 0.0, b""),
+        ("a", "", 0.0, 0.0, b"{}"),
+        ("a", "?", 0.0, 0.0, b""),
+        ("a", "=mark", 0.0, 0.0, b"kept"),
+    ]
+    body = msgspec.msgpack.encode((7, rows))
+    record = struct.pack("<II", len(body), zlib.crc32(body)) + body
+    (tmp_path / "0000000000000007.journal-1").write_bytes(record)
+    SampleLog(tmp_path, 10**7).append(12, [Loss("b")])
+    entries = [Samples(*rows[0]), Mark("a", 2), CommandGiven("a", b"{}"), Loss("a")]
+    entries.append(Memory("a", "=mark", b"kept"))
+    assert [*SampleLog(tmp_path, 10**7).read()] == [(7, entries), (12, [Loss("b")])]
 
 
 def test_a_power_cut_costs_the_open_window_but_no_alert(press, tmp_path):

@@ -189,6 +189,14 @@ def test_sparkplug_history_in_order(live_first):
     assert_cycles(heard.backlog, OLD, -HOUR)
 
 
+def test_a_node_that_sends_nothing_but_history_counts_as_silent():
+    seconds = by_second("sparkplug", LIVE, 0)
+    birth, *data = as_sent(seconds[:1] + flagged(seconds[1:], sent=HOUR))
+    heard = receiver("sparkplug").send([birth]).in_real_time([message] for message in data)
+    assert heard.backlog and not heard.live
+    assert [type(item) for item in heard.items].count(Silence) == 1
+
+
 def test_live_metrics_that_are_flagged_only_for_being_batched_are_live():
     live = by_second("sparkplug", LIVE, 0)
     heard = receiver("sparkplug").send(as_sent(live[:1] + flagged(live[1:]))).wait(13)
