@@ -105,21 +105,16 @@ def test_a_replay_sends_each_sample_and_mark_once(tmp_path_factory, parts, posit
             np.testing.assert_allclose(values, expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("seconds", [10, 17, 18])
-def test_each_short_cycle_gets_a_diagnosis_with_no_verdict(cli, model, tmp_path, seconds):
-    diagnoses, said = diagnose(
-        cli, model, write(tmp_path, [("cycle", 20)] * 6 + [("cycle", seconds)] * 40)
-    )
+@pytest.mark.parametrize("locked", [False, True])
+@pytest.mark.parametrize("seconds", [10, 17, 19])
+def test_each_short_cycle_gets_a_diagnosis_with_no_verdict(
+    cli, press, model, tmp_path, seconds, locked
+):
+    path = write(tmp_path, [("cycle", 20)] * 6 + [("cycle", seconds)] * 40)
+    diagnoses, said = diagnose(cli, press / "press.bundle" if locked else model, path)
     assert [each["status"] for each in diagnoses] == ["ok"] * 6 + ["no_verdict"] * 40
     assert all(each["reasons"] for each in diagnoses[6:])
     assert said.splitlines()[-1] == "46 of 46 diagnosed, 40 of them with no verdict"
-
-
-def test_with_a_cycle_lock_the_count_is_of_all_the_marked_cycles(cli, press, tmp_path):
-    path = write(tmp_path, [("cycle", 20)] * 6 + [("cycle", 17)] * 40)
-    diagnoses, said = diagnose(cli, press / "press.bundle", path)
-    assert len(diagnoses) >= 45
-    assert said.splitlines()[-1].startswith(f"{len(diagnoses)} of 46 diagnosed")
 
 
 def test_what_lies_between_the_cycles_is_shown(cli, model, tmp_path):
