@@ -9,7 +9,7 @@ import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
 PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}
-LIBRARY_LINES = 5  # at most, in each period
+LIBRARY_LINES = 5  # No more than this are logged in each period.
 LIBRARY_PERIOD_SECONDS = 60
 LONGEST_LIBRARY_LINE = 300
 

@@ -16,9 +16,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     protect_stderr()
-    config = load_config(options.config)  # before the slow imports, so that a mistake shows at once
+    config = load_config(options.config)  # A mistake shows at once, before the slow imports.
     check_access(config)
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # There is nothing to reload yet.
     # The matrices are small, so more threads would only spin. numpy reads this when imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -14,7 +14,7 @@ from edge_monitor.mqtt.link import ClientOptions, Incoming
 from edge_monitor.protocol import topics
 from edge_monitor.protocol.messages import Command, Ping, Pong, Reply
 
-PATIENCE = 5  # seconds
+PATIENCE = 5  # It waits this many seconds for each answer.
 
 
 async def send_command(broker: Broker, asset: str, command: Command) -> Reply:
@@ -36,9 +36,8 @@ async def send_command(broker: Broker, asset: str, command: Command) -> Reply:
         except TimeoutError:
             raise Failure(f"no daemon answers for {asset} on {broker}; {unanswered}") from None
 
-    async with visit(
-        broker, ClientOptions(f"edge-monitor-cli-{secrets.token_hex(6)}", hear)
-    ) as link:
+    hello = ClientOptions(f"edge-monitor-cli-{secrets.token_hex(6)}", hear)
+    async with visit(broker, hello) as link:
         if refused := await link.subscribe(list(shapes)):
             raise UserError(f"the broker refused a subscription to {refused[0]}")
         # The broker would keep a command for an absent daemon, to take effect at some later time.

@@ -16,14 +16,16 @@ import msgspec
 from edge_monitor.base.errors import Failure, UserError
 from edge_monitor.config.settings import Broker
 from edge_monitor.mqtt.connection import visit
-from edge_monitor.mqtt.link import ClientOptions, Incoming, Link
+from edge_monitor.mqtt.link import ClientOptions, Incoming, Link, abandon
 from edge_monitor.protocol import topics
 from edge_monitor.protocol.messages import Diagnosis, Ping, Pong
 
 # At most two strides are under way. By default, Mosquitto queues 1000 messages per client.
 STRIDE = 150
 LISTEN_SECONDS = 2.0
-PATIENCE = 45  # seconds; enough for a daemon to start, and compile its kernels
+FIRST_PONG_SECONDS = 2.0
+PING_AGAIN_SECONDS = 1.0
+PATIENCE = 45  # So many seconds are enough for a daemon to start, and compile its kernels.
 
 
 @contextlib.asynccontextmanager
@@ -47,19 +49,26 @@ class Feeder:
         self, broker: Broker, asset: str, speed: float, paced: bool, patience: int
     ) -> None:
         self.on_diagnosis: Callable[[Diagnosis], None] = lambda diagnosis: None
-        self.plain = True  # the asset reads the default topics
-        self._broker, self._asset, self._speed, self._paced = broker, asset, speed, paced
-        self._patience, self._name = patience, secrets.token_hex(6)
+        self.plain = True  # The asset reads the default topics.
+        self._name = secrets.token_hex(6)
         self.hello = ClientOptions(f"edge-monitor-feeder-{self._name}", self._hear)
-        self._sent = self._taken = 0  # messages; taken by the daemon
-        self._receipts: deque[tuple[str, asyncio.Future[str]]] = deque()
+        self._broker = broker
+        self._asset = asset
+        self._speed = speed
+        self._paced = paced
+        self._patience = patience
+        self._sent = 0
+        self._taken = 0  # The daemon has taken in this many of the messages sent.
+        self._receipts: deque[tuple[str, asyncio.Future[str]]] = deque()  # Each has its topic.
         self._pong: Pong | None = None
-        self._live, self._news = False, asyncio.Event()
-        self._origin: tuple[float, float] | None = None  # the first due time, and the clock then
+        self._live = False  # Another source has been heard sending as this asset.
+        self._news = asyncio.Event()
+        self._clock_at_zero: float | None = None  # A due time of 0 would fall on this moment.
 
     async def begin(self, link: Link, listen: float, on_waiting: Callable[[], None]) -> None:
         """Make sure that no real machine is sending as this asset."""
-        self._link, asset = link, self._asset
+        self._link = link
+        asset = self._asset
         sensors = topics.sensor(asset, "+")
         if refused := await link.subscribe([sensors, topics.diagnosis(asset), topics.pong(asset)]):
             raise UserError(f"the broker refused a subscription to {refused[0]}")
@@ -67,7 +76,10 @@ class Feeder:
         await link.unsubscribe([sensors])
         if not self._live:
             await self._ping()
-            if not await self.wait(lambda: self._pong is not None, 2) and self._paced:
+            if (
+                not await self.wait(lambda: self._pong is not None, FIRST_PONG_SECONDS)
+                and self._paced
+            ):
                 on_waiting()
                 await self._await_daemon(lambda: self._pong is not None)
         # Only the daemon knows of a source that sends long blocks, and is between two of them.
@@ -80,8 +92,10 @@ class Feeder:
     async def send(self, messages: Iterable[tuple[float, str, bytes]]) -> None:
         """Publish each (due time, sensor, payload) when it is due."""
         for due, sensor, payload in messages:
-            first, began = self._origin = self._origin or (due, time.monotonic())
-            if (early := began + (due - first) / self._speed - time.monotonic()) > 0:
+            if self._clock_at_zero is None:
+                self._clock_at_zero = time.monotonic() - due / self._speed
+            early = self._clock_at_zero + due / self._speed - time.monotonic()
+            if early > 0:
                 await asyncio.sleep(early)
             topic = topics.sensor if self.plain else topics.replayed
             await self.publish(topic(self._asset, sensor), payload)
@@ -101,7 +115,7 @@ class Feeder:
         await self._await_receipts(0)
 
     async def wait(self, done: Callable[[], bool], seconds: float) -> bool:
-        """Until `done`, or for `seconds` at most."""
+        """Wait until `done`, or for `seconds` at most."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not done():
@@ -112,8 +126,7 @@ class Feeder:
     async def _publish(self, topic: str, payload: bytes) -> None:
         await self._await_receipts(min(self._link.most_in_flight, STRIDE) - 1)
         receipt = asyncio.ensure_future(self._link.publish(topic, payload))
-        # When the link is lost they all fail, and that is reported once.
-        receipt.add_done_callback(lambda done: done.cancelled() or done.exception())
+        receipt.add_done_callback(abandon)  # Its result can still be awaited.
         self._receipts.append((topic, receipt))
 
     async def _await_receipts(self, leaving: int) -> None:
@@ -124,10 +137,10 @@ class Feeder:
 
     async def _await_daemon(self, done: Callable[[], bool]) -> None:
         for _ in range(self._patience):
-            if await self.wait(done, 1.0):
+            if await self.wait(done, PING_AGAIN_SECONDS):
                 return
             await self._await_receipts(0)
-            await self._ping()  # the daemon may have been starting, and missed the last one
+            await self._ping()  # The daemon may have been starting, and missed the last one.
         raise Failure(
             f"no daemon answers for {self._asset} on {self._broker}; start `edge-monitor run` "
             "with the same configuration, or pass --no-wait to publish without one"
@@ -140,13 +153,16 @@ class Feeder:
     async def _hear(self, batch: Sequence[Incoming]) -> None:
         self._news.set()
         for message in batch:
-            with contextlib.suppress(ValueError):  # not the daemon's
+            with contextlib.suppress(ValueError):  # It is not the daemon's message.
                 if message.topic == topics.diagnosis(self._asset):
                     self.on_diagnosis(msgspec.json.decode(message.payload, type=Diagnosis))
                 elif message.topic == topics.pong(self._asset):
-                    pong = msgspec.json.decode(message.payload, type=Pong)
-                    name, _, count = pong.request.partition(":")
-                    if name == self._name:
-                        self._pong, self._taken = pong, max(self._taken, int(count))
+                    self._note_pong(msgspec.json.decode(message.payload, type=Pong))
                 else:
                     self._live = True
+
+    def _note_pong(self, pong: Pong) -> None:
+        name, _, count = pong.request.partition(":")
+        if name == self._name:
+            self._pong = pong
+            self._taken = max(self._taken, int(count))

@@ -19,10 +19,14 @@ from edge_monitor.mqtt.packets import PacketReader
 
 ANSWER_SECONDS = 5
 PING_SECONDS = 1
-READ_AHEAD = 1 << 24  # bytes; a broker soon drops what a busy client leaves in the socket
+QUIET_PINGS = 2  # After so many pings with no answer, the broker no longer counts as responsive.
+READ_AHEAD = 1 << 24  # A broker soon drops what a busy client leaves in the socket.
+FIRST_FAILURE_CODE = 0x80
+PUBACK = 0x40
 QOS = mqtt5.QoS.AT_LEAST_ONCE
 Code = mqtt5.ConnAckReasonCode
-_receipt = partial(struct.Struct(">BBH").pack, 0x40, 2)  # a PUBACK, at a fifth of the codec's cost
+# This packs a PUBACK, whose body is two bytes of packet id, at a fifth of the codec's cost.
+_receipt = partial(struct.Struct(">BBH").pack, PUBACK, 2)
 
 
 class NotMqtt5(ConnectionError):
@@ -43,7 +47,7 @@ async def open_mqtt5(broker: Broker, hello: ClientOptions) -> AsyncIterator["Mqt
             yield link
             for task in tasks:
                 task.cancel()
-        writer.write(mqtt5.DisconnectPacket().write())  # only here, since it cancels the will
+        writer.write(mqtt5.DisconnectPacket().write())  # This cancels the will.
     finally:
         writer.close()
 
@@ -54,21 +58,28 @@ class Mqtt5Link:
     def __init__(
         self, hello: ClientOptions, reader: PacketReader, writer: asyncio.StreamWriter
     ) -> None:
-        self._hello, self._reader, self._writer = hello, reader, writer
-        self._numbers = itertools.cycle(range(1, 1 << 16))
-        self._asked: dict[int, asyncio.Future[Any]] = {}
-        self._quiet = 0  # pings since the broker was last heard
-        self._delivering, self._pace = False, Pace()
+        self._hello = hello
+        self._reader = reader
+        self._writer = writer
+        self._packet_ids = itertools.cycle(range(1, 1 << 16))
+        self._asked: dict[int, asyncio.Future[Any]] = {}  # The keys are packet ids.
+        self._early: list[mqtt5.Packet] = []  # These came in one read with the CONNACK.
+        self._quiet = 0  # This counts the pings since the broker was last heard.
+        self._delivering = False
+        self._pace = Pace()
         self.most_in_flight = 1
 
     @property
     def responsive(self) -> bool:
-        return self._quiet < 2 and not self._delivering
+        return self._quiet < QUIET_PINGS and not self._delivering
 
     async def connect(self, broker: Broker) -> int:
-        """Returns the keep-alive time, which the broker may have overruled."""
-        hello, password = self._hello, read_password(broker)
-        will = hello.will and mqtt5.Will(hello.will[0], payload=hello.will[1], qos=QOS, retain=True)
+        """Return the keep-alive time, which the broker may have overruled."""
+        hello = self._hello
+        password = read_password(broker)
+        will = None
+        if hello.will:
+            will = mqtt5.Will(hello.will.topic, payload=hello.will.payload, qos=QOS, retain=True)
         packet = mqtt5.ConnectPacket(
             hello.client_id,
             username=broker.username or None,
@@ -77,7 +88,7 @@ class Mqtt5Link:
             will=will,
             keep_alive=broker.keepalive,
             receive_max=hello.in_flight,
-            session_expiry_interval=SESSION_SECONDS * hello.persistent,
+            session_expiry_interval=SESSION_SECONDS if hello.persistent else 0,
         )
         self._writer.write(packet.write())
         try:
@@ -103,39 +114,46 @@ class Mqtt5Link:
         return answer.server_keep_alive or broker.keepalive
 
     async def subscribe(self, filters: list[str]) -> list[str]:
-        old = mqtt5.RetainHandling
-        handling = old.SEND_ALWAYS if self._hello.retained else old.SEND_NEVER
+        handling = mqtt5.RetainHandling.SEND_NEVER
+        if self._hello.retained:
+            handling = mqtt5.RetainHandling.SEND_ALWAYS
         refused = []
         for patterns in in_requests(filters):
             wanted = [mqtt5.TopicFilter(p, max_qos=QOS, retain_handling=handling) for p in patterns]
-            codes = await self._ask(mqtt5.SubscribePacket(next(self._numbers), wanted))
-            refused += [p for p, code in zip(patterns, codes, strict=False) if int(code) >= 0x80]
+            codes = await self._ask(mqtt5.SubscribePacket(next(self._packet_ids), wanted))
+            answers = zip(patterns, codes, strict=False)
+            refused += [pattern for pattern, code in answers if int(code) >= FIRST_FAILURE_CODE]
         return refused
 
     async def unsubscribe(self, filters: list[str]) -> None:
         for patterns in in_requests(filters):
-            await self._ask(mqtt5.UnsubscribePacket(next(self._numbers), patterns))
+            await self._ask(mqtt5.UnsubscribePacket(next(self._packet_ids), patterns))
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> asyncio.Future[str]:
-        number = next(self._numbers)
+        number = next(self._packet_ids)
         return self._ask(
             mqtt5.PublishPacket(topic, payload, qos=QOS, retain=retain, packet_id=number)
         )
 
     async def watch(self, keepalive: int) -> NoReturn:
-        reads, heard = self._reader.reads, time.monotonic()
-        while time.monotonic() - heard < keepalive or self._quiet < 2:
+        """Ping the broker, and fail once it has been silent for the keep-alive time."""
+        reads = self._reader.reads
+        heard = time.monotonic()
+        while time.monotonic() - heard < keepalive or self._quiet < QUIET_PINGS:
             self._writer.write(mqtt5.PingReqPacket().write())
             await asyncio.sleep(PING_SECONDS)
             self._quiet += 1
             if self._delivering or reads != self._reader.reads:
-                reads, heard, self._quiet = self._reader.reads, time.monotonic(), 0
+                reads = self._reader.reads
+                heard = time.monotonic()
+                self._quiet = 0
         raise ConnectionError(f"the broker has been silent for {keepalive} s")
 
     async def receive(self) -> NoReturn:
         packets = self._early
         while True:
-            batch, receipts = [], []
+            batch = []
+            receipts = []
             for packet in packets:
                 if type(packet) is mqtt5.PublishPacket:
                     batch.append(packet)
@@ -167,13 +185,15 @@ class Mqtt5Link:
         self, packet: mqtt5.PublishPacket | mqtt5.SubscribePacket | mqtt5.UnsubscribePacket
     ) -> asyncio.Future[Any]:
         self._writer.write(packet.write())
-        self._asked[packet.packet_id or 0] = answer = asyncio.Future[Any]()
+        answer = asyncio.Future[Any]()
+        self._asked[packet.packet_id or 0] = answer
         return answer
 
     def _on_answer(self, packet: mqtt5.Packet) -> None:
         result: object
         if isinstance(packet, mqtt5.PubAckPacket):
-            result = _words(packet.reason_code.name) if int(packet.reason_code) >= 0x80 else ""
+            is_refusal = int(packet.reason_code) >= FIRST_FAILURE_CODE
+            result = _words(packet.reason_code.name) if is_refusal else ""
         elif isinstance(packet, mqtt5.SubAckPacket | mqtt5.UnsubAckPacket):
             result = packet.reason_codes
         elif isinstance(packet, mqtt5.DisconnectPacket):

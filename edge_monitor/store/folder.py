@@ -22,7 +22,7 @@ def claim(folder: Path, key: str) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise UserError(f"cannot create {folder}: {error.strerror}; set {key}") from None
-        yield  # a full disk is reported by whatever fails to write
+        yield  # A full disk is reported by whatever fails to write.
         return
     try:
         try:

@@ -10,7 +10,7 @@ from edge_monitor.store.database import as_bytes
 from edge_monitor.store.rows import read_alert
 
 STATE_FILE = "state.sqlite"
-ALL = -1  # as SQLite's LIMIT takes it
+ALL = -1  # SQLite's LIMIT takes this for no limit.
 
 
 def read_history(folder: Path, asset: str | None = None, last: int = ALL) -> list[Alert]:
@@ -22,7 +22,7 @@ def read_history(folder: Path, asset: str | None = None, last: int = ALL) -> lis
     where = "WHERE asset = :asset" if asset else ""
     query = f"SELECT {as_bytes('event')} FROM history {where} ORDER BY rowid DESC LIMIT :last"
     try:
-        path.stat()  # for the cause, which SQLite would not give
+        path.stat()  # This gives the cause, which SQLite would not.
         with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
             rows = db.execute(query, {"asset": asset, "last": last}).fetchall()
     except OSError as error:

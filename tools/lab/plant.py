@@ -16,15 +16,15 @@ from edge_monitor.simulation.scenario import parse_faults, run_cycles
 from lab.parts import Client
 
 START = 1_767_225_600
-ROUND = 6  # cycles
+ROUND = 6  # The faults repeat after so many cycles.
 
-Publication = tuple[str, bytes]  # topic and payload
+Publication = tuple[str, bytes]  # It is a topic and a payload.
 
 
 class Unit(NamedTuple):
     machine: str
     faults: tuple[str, ...]
-    watched: str  # the component whose alert is acknowledged
+    watched: str  # This component's alert is acknowledged.
     marks: bool = True
 
 
@@ -44,7 +44,8 @@ def _one_round(machine: str, faults: tuple[str, ...]) -> list[tuple[float, str, 
     """Each message's time, its sensor, and the rest of its payload after the time."""
     plant = PLANTS[machine]
     cycles = itertools.islice(run_cycles(plant(5000), parse_faults(faults, plant)), ROUND)
-    description, parts = plant.machine(), []
+    description = plant.machine()
+    parts = []
     for number, cycle in enumerate(cycles):
         for _, sensor, payload in cycle_messages(cycle, 0, number * plant.seconds, description):
             rest = payload[payload.find(b",") :] if b"," in payload else b"}"
@@ -54,7 +55,8 @@ def _one_round(machine: str, faults: tuple[str, ...]) -> list[tuple[float, str, 
 
 def traffic(asset: str, unit: Unit, rounds: int, start: int = START) -> Iterator[Publication]:
     """One-second blocks, and now and then an acknowledgement."""
-    parts, seconds = _one_round(unit.machine, unit.faults), ROUND * PLANTS[unit.machine].seconds
+    parts = _one_round(unit.machine, unit.faults)
+    seconds = ROUND * PLANTS[unit.machine].seconds
     for number in range(rounds):
         for at, (t, sensor, rest) in enumerate(parts):
             if sensor != "cycle" or unit.marks:
@@ -94,7 +96,7 @@ def play(
 
 
 class Outcome(NamedTuple):
-    diagnoses: dict[str, Any]  # by id, in the order in which each first came
+    diagnoses: dict[str, Any]  # The keys are ids, in the order in which each first came.
     events: dict[tuple[str, str, int], Any]
     repeats: int
 
@@ -106,7 +108,8 @@ class Outcome(NamedTuple):
         heard = client.on(f"{asset}/diagnosis") + client.on(f"{asset}/alerts/+")
         for message in heard:
             if "seq" in message:
-                whose, seq = (message["asset"], message["component"]), message["seq"]
+                whose = (message["asset"], message["component"])
+                seq = message["seq"]
                 expect(seq == 1 or (*whose, seq - 1) in events, f"out of order: {message}")
                 first = events.setdefault((*whose, seq), message)
             else:
@@ -130,10 +133,10 @@ class Outcome(NamedTuple):
 
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
-        ignored = {"time"} if a.get("event") == "acknowledged" else set()  # it is the host's
+        ignored = {"time"} if a.get("event") == "acknowledged" else set()  # It is the host's.
         return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a.keys() - ignored)
     if isinstance(a, float) and isinstance(b, float):
-        return abs(a - b) < 2.5e-4  # a confidence's last digit depends on the size of the batch
+        return abs(a - b) < 2.5e-4  # A confidence's last digit depends on the batch's size.
     return bool(a == b)
 
 

@@ -16,9 +16,9 @@ from edge_monitor.windows.normalizer import average_down
 
 WIDTH = 1000
 HEIGHT = 100
-MARGIN = 4  # above and below a signal
+MARGIN = 4  # This is left free above and below a signal.
 NARROWEST_PIECE = 2
-SHORTEST_SCALE = 1e-3  # seconds
+SHORTEST_SCALE_SECONDS = 1e-3
 
 
 class Mark(NamedTuple):
@@ -123,7 +123,7 @@ def _path(values: Floats, low: float, high: float, closing: bool = False) -> str
 
 class Strip(NamedTuple):
     component: str
-    pieces: list[tuple[VerdictRun, float, float]]  # with where each begins and how wide it is
+    pieces: list[tuple[VerdictRun, float, float]]  # Each has its left edge and its width.
 
 
 def state_strips(asset: AssetState) -> tuple[list[Strip], str, str]:
@@ -136,7 +136,7 @@ def state_strips(asset: AssetState) -> tuple[list[Strip], str, str]:
     first = max(cut_at, default=min(runs[0].start for runs in histories))
     last = max(runs[-1].end for runs in histories)
     origin = _epoch(first)
-    per_second = WIDTH / max(_epoch(last) - origin, SHORTEST_SCALE)
+    per_second = WIDTH / max(_epoch(last) - origin, SHORTEST_SCALE_SECONDS)
 
     def pieces(runs: Iterable[VerdictRun]) -> Iterator[tuple[VerdictRun, float, float]]:
         for run in runs:

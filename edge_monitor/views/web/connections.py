@@ -21,7 +21,7 @@ from aiohttp import web
 
 IDLE_SECONDS = 20.0
 MAX_CONNECTIONS = 512
-SHARE_OF_OPEN_FILES = 1 / 8  # a connection may also have a file open, to send it
+SHARE_OF_OPEN_FILES = 1 / 8  # A connection may also have a file open, to send it.
 SWEEP_SECONDS = 1.0
 ACCEPT_RETRY_SECONDS = 0.1
 NO_SUCH_ADDRESS = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
@@ -30,8 +30,8 @@ NO_SUCH_ADDRESS = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
 @dataclass
 class Connection:
     socket: socket.socket
-    deadline: float  # on the steady clock
-    transport: asyncio.BaseTransport | None = None  # None until the handshake is done
+    deadline: float  # This is on the steady clock.
+    transport: asyncio.BaseTransport | None = None  # It is None until the handshake is done.
 
     def end(self) -> None:
         # The shutdown fails a handshake that is under way, and that closes the socket.
@@ -79,7 +79,7 @@ class Connections:
         while True:
             try:
                 client, _ = await loop.sock_accept(listener)
-            except OSError:  # the client has gone already, or the process has no file to spare
+            except OSError:  # The client has gone already, or the process has no file to spare.
                 await asyncio.sleep(ACCEPT_RETRY_SECONDS)
                 continue
             self._make_room()
@@ -95,7 +95,7 @@ class Connections:
             connection.transport, _ = await loop.connect_accepted_socket(
                 lambda: handler, connection.socket, ssl=self._tls
             )
-        except OSError:  # a failed handshake is the client's trouble
+        except OSError:  # A failed handshake is the client's trouble.
             connection.end()
 
     def _make_room(self) -> None:

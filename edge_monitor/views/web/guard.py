@@ -104,7 +104,7 @@ def _to_the_front_page() -> web.Response:
 
 
 def _without_port(host: str) -> str:
-    if host.startswith("["):  # an IPv6 address
+    if host.startswith("["):  # It is an IPv6 address.
         return host[1:].partition("]")[0]
     return host.partition(":")[0]
 

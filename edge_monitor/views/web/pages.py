@@ -42,9 +42,9 @@ class Part(NamedTuple):
     """A piece of a page, which the browser replaces whole."""
 
     name: str
-    version: int  # of the fleet's state, when what the part shows last changed
-    macro: str  # in parts.html
-    values: Callable[[], tuple[object, ...]]  # gives the macro's arguments
+    version: int  # The fleet's state had this version when the part last changed.
+    macro: str  # It is in parts.html.
+    values: Callable[[], tuple[object, ...]]  # This gives the macro's arguments.
     reads_disk: bool = False
 
     async def draw(self) -> Markup:
@@ -64,7 +64,7 @@ class Pages:
         self._daemon = daemon
         self._fleet = daemon.fleet
         self._config = config
-        self._window_shown: dict[str, str] = {}  # the name of the window, by asset
+        self._window_shown: dict[str, str] = {}  # This has a window's name for each asset.
 
     def fleet(self) -> View:
         def parts() -> list[Part]:

@@ -29,7 +29,7 @@ from edge_monitor.views.web.pages import Pages, View, render
 
 MAX_BODY_BYTES = 8192
 MAX_VERSION_DIGITS = 18
-NEVER_SEEN = -1  # a version before all others
+NEVER_SEEN = -1  # This version comes before all others.
 
 
 async def serve_http(
@@ -40,7 +40,7 @@ async def serve_http(
 
     @web.middleware
     async def answer_whole_requests(request: web.Request, handler: Handler) -> web.StreamResponse:
-        await request.read()  # a client that is slow to send the body counts as idle
+        await request.read()  # A client that is slow to send the body counts as idle.
         with connections.answering(request):
             return await handler(request)
 
@@ -65,7 +65,7 @@ class Routes:
         self._config = config
         self._timings = timings
         self._pages = Pages(daemon, config)
-        self._run_id = secrets.token_hex(4)  # versions start again with the process
+        self._run_id = secrets.token_hex(4)  # Versions start again with the process.
 
     def add_to(self, router: web.UrlDispatcher) -> None:
         router.add_get("/", self.fleet)
@@ -97,12 +97,12 @@ class Routes:
         await response.prepare(request)
         chunks = as_text(table_of(files))
         while chunk := await in_background(lambda: next(chunks, b"")):
-            async with asyncio.timeout(IDLE_SECONDS):  # the client may have stopped reading
+            async with asyncio.timeout(IDLE_SECONDS):  # The client may have stopped reading.
                 await response.write(chunk)
         return response
 
     async def command(self, request: web.Request) -> web.Response:
-        if request.content_type != "application/json":  # which no other site's form can send
+        if request.content_type != "application/json":  # No other site's form can send this.
             raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         try:
             command = decode_request(await request.read(), Command)
@@ -138,7 +138,7 @@ class Routes:
 
     async def _show(self, request: web.Request, view: View) -> web.Response:
         """Send the whole page or, to one that is open, the parts that have changed."""
-        if self._daemon.stalled:  # an open page then says that it is out of date
+        if self._daemon.stalled:  # An open page then says that it is out of date.
             raise web.HTTPServiceUnavailable(text="The daemon has stalled.")
         seen = self._version_seen(request)
         version = self._daemon.fleet.version

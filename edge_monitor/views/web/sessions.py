@@ -19,8 +19,9 @@ class Sessions:
     def __init__(self, state_dir: Path, token: str) -> None:
         self._file = state_dir / FILE_NAME
         self._key = token.encode()
-        self._expiries: dict[str, float] = {}  # in epoch seconds, by digest, oldest first
-        with contextlib.suppress(OSError, ValueError):  # then everyone signs in again
+        # This has each digest's expiry in epoch seconds, oldest first.
+        self._expiries: dict[str, float] = {}
+        with contextlib.suppress(OSError, ValueError):  # Then everyone signs in again.
             self._expiries = msgspec.json.decode(self._file.read_bytes(), type=dict[str, float])
 
     def begin(self) -> str:

@@ -29,7 +29,8 @@ def bad_payloads(count: int, rng: random.Random) -> Iterator[Publication]:
     for number in range(count):
         source = sound[number % 2]
         topic, payload = source[number // 2 % len(source)]
-        asset, kind = topics.asset_of(topic), rng.randrange(1000)
+        asset = topics.asset_of(topic)
+        kind = rng.randrange(1000)
         if kind < 400:
             fields = json.loads(payload) | {rng.choice(["t", "v", "v", "hz"]): rng.choice(ODD)}
             payload = json.dumps(fields).encode()
@@ -91,7 +92,7 @@ def flood(folder: Path, rounds: int) -> str:
                     await asyncio.sleep(0.02 if number % 20 == 0 else 0)
                 await feeder.finish()
 
-        time.sleep(1)  # a crowd right after connecting would pass for the broker's backlog
+        time.sleep(1)  # A crowd right after connecting would pass for the broker's backlog.
         with _flooding(broker.port) as sent:
             began = time.monotonic()
             asyncio.run(work())
@@ -105,7 +106,8 @@ def flood(folder: Path, rounds: int) -> str:
 def _flooding(port: int) -> Iterator[list[None]]:
     """Valid blocks whose time races, each good for a minute of windows."""
     sent: list[None] = []
-    done, sensors = threading.Event(), [f"{kind}{n}" for kind in "PQ" for n in range(1, 7)]
+    done = threading.Event()
+    sensors = [f"{kind}{n}" for kind in "PQ" for n in range(1, 7)]
 
     def pour() -> None:
         with socket.create_connection((HOST, port)) as channel:

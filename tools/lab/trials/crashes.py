@@ -66,10 +66,10 @@ def kills(folder: Path, count: int, rounds: int, seed: int) -> str:
 
         def crash(number: int) -> None:
             if number in moments:
-                time.sleep(rng.expovariate(300))  # it is up to 300 messages behind
+                time.sleep(rng.expovariate(300))  # It is up to 300 messages behind.
                 daemon.kill()
                 daemon.start()
-            if number in moments and rng.random() < 0.15:  # once more, while it recovers
+            if number in moments and rng.random() < 0.15:  # It is killed again while it recovers.
                 starts = daemon.said(" ready ")
                 until(lambda: daemon.said(" ready ") > starts)
                 time.sleep(rng.uniform(0.3, 1.0))
@@ -97,7 +97,7 @@ def links(folder: Path, times: int, rounds: int) -> str:
             broker.start()
 
         def crash() -> None:
-            time.sleep(0.05)  # it has acknowledged the event, and probably not saved it
+            time.sleep(0.05)  # It has acknowledged the event, and probably not saved it.
             broker.kill()
             broker.start()
 

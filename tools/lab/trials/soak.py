@@ -8,24 +8,30 @@ from edge_monitor.store.history import read_history
 from lab.plant import ROUND, UNITS, expect, play, traffic
 from lab.trials.crashes import running, settled
 
-CAP_MB = 20  # the least that can be set
-PER_ROUND = ROUND * (60 * 17 + 1) + 1  # messages
+CAP_MB = 20  # This is the least that can be set.
+MESSAGES_PER_CYCLE = 60 * 17 + 1  # Each of 17 sensors sends a block a second, after one mark.
+MESSAGES_PER_ROUND = ROUND * MESSAGES_PER_CYCLE + 1
+CYCLES_PER_DAY = 1440
 
 
 def soak(folder: Path, days: float) -> str:
-    rounds, memory, disk = round(days * 1440 / ROUND), [], []
+    rounds = round(days * CYCLES_PER_DAY / ROUND)
+    memory = []
+    disk = []
     with running(folder, f"disk_cap_mb = {CAP_MB}") as (broker, daemon, client):
 
         def measure(number: int) -> None:
-            if number % PER_ROUND == 0:
+            if number % MESSAGES_PER_ROUND == 0:
                 memory.append(daemon.megabytes())
                 disk.append(_megabytes_in(daemon.state))
 
         began = time.monotonic()
         play(broker.port, "marked", traffic("marked", UNITS["marked"], rounds), measure)
-        took, outcome = time.monotonic() - began, settled(client, "marked")
+        took = time.monotonic() - began
+        outcome = settled(client, "marked")
         kept = len(read_history(daemon.state))
-    early, late = max(memory[: len(memory) // 4 + 1]), max(memory)
+    early = max(memory[: len(memory) // 4 + 1])
+    late = max(memory)
     expect(len(outcome.diagnoses) == rounds * ROUND, f"{len(outcome.diagnoses)} diagnoses came")
     expect(late < early + 10, f"memory rose from {early:.0f} to {late:.0f} MB")
     expect(max(disk) < CAP_MB, f"{max(disk):.1f} MB on disk")
