@@ -14,6 +14,7 @@ import structlog
 
 from edge_monitor.base.problem import DaemonProblem
 from edge_monitor.base.stderr import stderr_problems
+from edge_monitor.config.machine import DATA
 from edge_monitor.config.settings import Config
 from edge_monitor.daemon import stages
 from edge_monitor.daemon.pipeline import Models, Pipeline
@@ -62,7 +63,6 @@ class Runner:
 
         pipeline.watch(config, models, now())  # Any messages of this are among the unsent.
         self._outbox = Outbox(pipeline.unsent(), pipeline.retained())
-        self._outbox.keep_only(models)
         inbound_outages = Outages()
         outbound_outages = Outages()
         self._subscriber = Subscriber(
@@ -85,6 +85,7 @@ class Runner:
             outages=outbound_outages,
             other_outages=inbound_outages,
         )
+        self._publisher.watch_over(_alert_names(models))
         self._show_status()
         self._show(pipeline.retained())
 
@@ -164,7 +165,7 @@ class Runner:
             finally:
                 if has_feeds:
                     await self._subscribe()
-            self._publisher.watch_over(models)
+            self._publisher.watch_over(_alert_names(models))
             self._show_status()
             self._show(await self._worker.call(self._pipeline.retained))
 
@@ -274,3 +275,7 @@ class Runner:
         ):
             problems += [f"{what}: {name}" for name in names[:MAX_NAMED]]
         return problems
+
+
+def _alert_names(models: Models) -> dict[str, list[str]]:
+    return {asset: [*model.machine.components, DATA] for asset, model in models.items()}

@@ -58,6 +58,10 @@ class Outbox:
         """The next message of each topic that is set aside."""
         return [held[0] for topic, held in self._held.items() if topic in self._set_aside]
 
+    @property
+    def retained_topics(self) -> list[str]:
+        return list(self._delivered)
+
     def add(self, message: OutboundMessage) -> None:
         if len(self._waiting) >= MAX_WAITING and not message.retained:
             self._finished.append(message)
@@ -66,8 +70,10 @@ class Outbox:
         if len(self._waiting) == MAX_WAITING:
             log.error("the broker takes no messages; dropping diagnoses and keeping alerts")
 
-    def add_first(self, message: OutboundMessage) -> None:
-        self._waiting.appendleft(message)
+    def add_status(self, status: OutboundMessage) -> None:
+        """It goes first, and no older status may follow it."""
+        self._waiting = deque(message for message in self._waiting if message.topic != status.topic)
+        self._waiting.appendleft(status)
 
     def take_finished(self) -> list[OutboundMessage]:
         finished = self._finished
@@ -105,7 +111,7 @@ class Outbox:
         """Return the messages that were left unanswered. They will be sent again."""
         unanswered = list(self._in_flight)
         self._in_flight.clear()
-        # Each connection announces the status anew, and an older one must not follow it.
+        # Each connection announces the status anew, and the old one may no longer be true.
         again = [message for message in unanswered if message.kind is not Kind.STATUS]
         self._waiting.extendleft(reversed(again))
         return unanswered

@@ -8,7 +8,7 @@ topic aside. It is then tried now and then on a connection of its own, which not
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import NoReturn
 
 import structlog
@@ -63,7 +63,7 @@ class Publisher:
         self._outages = outages
         self._other_outages = other_outages
         self._sent_at = 0.0  # This is when the latest batch left.
-        self._assets = list(status.models)
+        self._retained_topics: list[str] = []
         self._name = status.name
         self._will = Will(topics.status(status.name), _last_will(status))
         self._status: DaemonStatus | None = None  # It is None while the daemon does not listen.
@@ -85,9 +85,13 @@ class Publisher:
             self._status = status
             self._more.set()
 
-    def watch_over(self, assets: Iterable[str]) -> None:
-        self._assets = list(assets)
-        self._outbox.keep_only(set(self._assets))
+    def watch_over(self, alerts: Mapping[str, Iterable[str]]) -> None:
+        """Keep these assets' retained messages on the broker. Each has the names of its alerts."""
+        self._outbox.keep_only(alerts)
+        # RabbitMQ gives no retained message to a filter with a wildcard, so each topic is named.
+        wanted = {topics.alert(asset, name) for asset, names in alerts.items() for name in names}
+        wanted.update(map(topics.health, alerts), self._outbox.retained_topics)
+        self._retained_topics = sorted(wanted)
         self._more.set()
 
     async def run(self) -> None:
@@ -134,8 +138,8 @@ class Publisher:
         retry_at = 0.0
         while True:
             self._more.clear()
-            if compared != self._assets:
-                compared = self._assets
+            if compared != self._retained_topics:
+                compared = self._retained_topics
                 await self._compare(link, compared)
             if time.monotonic() >= retry_at:
                 self._outbox.retry_refused()
@@ -157,7 +161,7 @@ class Publisher:
 
     def _queue_status(self, status: DaemonStatus) -> None:
         message = OutboundMessage(NOT_STORED, self._will.topic, status.encode(), Kind.STATUS, ())
-        self._outbox.add_first(message)
+        self._outbox.add_status(message)
 
     async def _send_batch(self, link: Link) -> bool:
         """Return whether there was anything to send."""
@@ -208,11 +212,9 @@ class Publisher:
         except (ConnectionError, UserError):
             return False
 
-    async def _compare(self, link: Link, assets: list[str]) -> None:
-        """Read what the broker retains of these assets, and queue what it lacks."""
+    async def _compare(self, link: Link, filters: list[str]) -> None:
+        """Read what the broker retains on these topics, and queue what it lacks."""
         self._at_broker = {}
-        filters = [topics.alert(asset, "+") for asset in assets]
-        filters += [topics.health(asset) for asset in assets]
         refused = set(await self._subscriptions.subscribe(link, filters))
         heard = None
         while heard != len(self._at_broker):

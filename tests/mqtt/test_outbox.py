@@ -94,3 +94,13 @@ def test_of_a_refused_topic_that_is_no_alert_only_the_newest_message_waits():
     outbox.add(event(diagnosis, 50))
     assert deliver(outbox) == [50]
     assert (len(outbox), outbox.refused) == (0, [])
+
+
+def test_a_refused_status_does_not_follow_a_newer_one():
+    older, newer = (event("edge-monitor/_daemon/d", n)._replace(kind=Kind.STATUS) for n in (1, 2))
+    outbox = Outbox([event(VALVE, 3)], [])
+    outbox.add_status(older)
+    assert deliver(outbox, refuse=[older.topic]) == [3]
+    outbox.retry_refused()
+    outbox.add_status(newer)
+    assert deliver(outbox) == [2]

@@ -133,7 +133,8 @@ class Outcome(NamedTuple):
 
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
-        ignored = {"time"} if a.get("event") == "acknowledged" else set()  # It is the host's.
+        # An acknowledgement, and its event, have the host's time.
+        ignored = {"time"} if a.get("by") is not None else set()
         return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a.keys() - ignored)
     if isinstance(a, float) and isinstance(b, float):
         return abs(a - b) < 2.5e-4  # A confidence's last digit depends on the batch's size.

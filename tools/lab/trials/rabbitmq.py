@@ -45,7 +45,18 @@ def rabbitmq(folder: Path) -> str:
             expect(bool(made), "no alert was due")
             expect(not daemon.said("the same `name`"), "the log blames a name clash")
             problems = client.status["problems"]
+            _hand_over(daemon, "allowed", broker.port, folder / "next")
     return "\n".join([f"all {len(made)} events of the other asset arrived; problems:", *problems])
+
+
+def _hand_over(daemon: Daemon, asset: str, port: int, folder: Path) -> None:
+    """RabbitMQ shows no retained message to a wildcard, and yet the asset must keep its alert."""
+    with Daemon(folder, port, {asset: "sim-aircraft"}, name="next") as successor:
+        until(lambda: successor.said("carrying on from the broker's retained alerts"))
+        until(lambda: successor.said("subscribed"))
+        daemon.config.write_text(daemon.config.read_text().replace(asset, "renamed"))
+        daemon.reload()
+        until(lambda: daemon.said("another daemon has the alert"))
 
 
 @contextlib.contextmanager
