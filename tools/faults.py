@@ -36,7 +36,7 @@ def trials(options: argparse.Namespace) -> dict[str, Callable[[Path], str]]:
         "bridge": lambda folder: bridge.bridge(folder, rounds),
         "rabbitmq": rabbitmq.rabbitmq,
         "junk": lambda folder: abuse.junk(folder, 10_000 if short else 100_000, rounds, seed),
-        "flood": lambda folder: abuse.flood(folder, rounds),
+        "flood": lambda folder: abuse.flood(folder, rounds, long_queue=short),
         "soak": lambda folder: soak.soak(folder, 0.05 if short else 7),
         "field": lambda folder: run_tests("-m", "field"),
         "unit": lambda folder: run_tests(str(TESTS / "daemon/test_deploy.py")),

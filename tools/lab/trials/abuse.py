@@ -80,10 +80,14 @@ def junk(folder: Path, count: int, rounds: int, seed: int) -> str:
     return f"{count} bad payloads, {lines} log lines on them; the healthy asset had {report}"
 
 
-def flood(folder: Path, rounds: int) -> str:
-    """The healthy asset does not wait for the daemon, and Mosquitto has its default queue."""
+def flood(folder: Path, rounds: int, long_queue: bool) -> str:
+    """The healthy asset does not wait for the daemon.
+
+    Without a `long_queue`, Mosquitto drops its samples unless the daemon refuses the flood in time.
+    That holds only on a machine that is not busy with other work.
+    """
     sound, expected = _of_the_healthy(rounds)
-    with running(folder) as (broker, daemon, client):
+    with running(folder, long_queue=long_queue) as (broker, daemon, client):
 
         async def work() -> None:
             async with feeding(Broker(port=broker.port), "marked", 1, False, listen=0) as feeder:

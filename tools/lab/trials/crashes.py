@@ -16,6 +16,7 @@ from lab.parts import Client, Daemon, Mosquitto, until
 from lab.plant import MODELS, START, UNITS, Outcome, Publication, expect, interleave, play, traffic
 from lab.wire import Wire
 
+LONG_QUEUE = "allow_anonymous true\nmax_queued_messages 1000000"
 PERSISTENT = (
     "allow_anonymous true\nmax_queued_messages 100000\npersistence true\nautosave_interval 1"
 )
@@ -30,9 +31,11 @@ def undisturbed(rounds: int) -> tuple[list[Publication], Outcome]:
 
 
 @contextlib.contextmanager
-def running(folder: Path, top: str = "") -> Iterator[tuple[Mosquitto, Daemon, Client]]:
+def running(
+    folder: Path, top: str = "", long_queue: bool = False
+) -> Iterator[tuple[Mosquitto, Daemon, Client]]:
     with (
-        Mosquitto(folder) as broker,
+        Mosquitto(folder, LONG_QUEUE) if long_queue else Mosquitto(folder) as broker,
         Client(broker.port) as client,
         Daemon(folder, broker.port, MODELS, top) as daemon,
     ):
