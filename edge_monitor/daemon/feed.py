@@ -132,7 +132,7 @@ class Feed:
     def catch_up(self) -> None:
         """The bookmark has been reached, or the log has ended before it."""
         if self._resumes_at:
-            self.aligner.restore(self._resumes_at.place)
+            self.aligner.restore(self._resumes_at.aligner)
             self.memory = self._resumes_at.memory
             self._resumes_at = None
 

@@ -48,6 +48,9 @@ class CycleStarts:
         if math.isnan(value):
             return False
         before = self._reading_before(t, value)
+        is_overtaken = any(0 < reading.t - t <= DISORDER for reading in self._runs)
+        if self._polled and is_overtaken and t - before.t > DISORDER:
+            return False  # It is merely late, and any change has been seen in a newer reading.
         same = value == before.value
         newly_polled = same and not self._polled and 0 < t - before.t < self._seconds / 2
         self._polled = self._polled or newly_polled
@@ -63,5 +66,5 @@ class CycleStarts:
         for reading in self._runs:
             if reading.value == value and abs(t - reading.t) <= DISORDER:
                 return reading
-        not_later = [reading for reading in self._runs if reading.t <= t + DISORDER]
+        not_later = [reading for reading in self._runs if reading.t <= t]
         return max(not_later, default=NO_READING)

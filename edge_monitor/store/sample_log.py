@@ -38,7 +38,7 @@ class Bookmark(msgspec.Struct, frozen=True):
     """An asset's entries before this position have been dealt with, and left its aligner here."""
 
     position: int
-    place: AlignerState
+    aligner: AlignerState = msgspec.field(name="place")  # State format 2 stores it by that name.
     memory: dict[str, bytes] = {}  # This is the content of its latest `Memory` entries, by name.
 
 

@@ -204,7 +204,7 @@ class Store:
 
     def advance(self, asset: str, progress: Progress) -> None:
         self._put("progress", asset, progress)
-        self._put("timeline", asset, progress.bookmark.place.timeline)
+        self._put("timeline", asset, progress.bookmark.aligner.timeline)
 
     def bookmark(self, asset: str, start_at: int | None = None) -> Bookmark:
         """Say where an asset goes on: from its progress, or anew from a position in the log."""

@@ -118,7 +118,7 @@ class Aligner:
         earlier = self.earlier
         if earlier is not None and earlier.is_continued_by(sensor, t, end):
             earlier.add(sensor, t, hz, block, end)
-            self._review(earlier, t, end)
+            self._review(earlier)
         elif live.timeline.admit(sensor, t, end) or live.lacks(t, end):
             if earlier is not None or self._old_marks.deferred:
                 self._note_live_progress()
@@ -258,25 +258,25 @@ class Aligner:
             if goes_back:
                 self.follow_earlier()
 
-    def _review(self, earlier: Earlier, t: float, end: float) -> None:
+    def _review(self, earlier: Earlier) -> None:
         """The earlier timeline has taken a message. See whether that settles what it is."""
         while earlier.is_overfull:
             # While it could still be a reset, its times are no repeats of the live ones.
             self._finished.add_backlog(earlier.take_oldest(), not earlier.outlived)
-        resumed_at = self._live.resumed_at
-        if resumed_at is not None and earlier.has_just_reached(resumed_at, t, end):
-            self.end_backlog()
-            self._live.join(earlier.cutter, resumed_at)
-            self._collect()
-        elif earlier.may_overtake and earlier.clock > self.clock:
+        if earlier.may_overtake and earlier.clock > self.clock:
             self.follow_earlier()
 
     def _note_live_progress(self) -> None:
         self._take_late_marks(self.clock)
-        if self.earlier:
-            self.earlier.note_live_progress()
-            if self.earlier.outlived:
-                self._release(self.earlier)
+        earlier = self.earlier
+        if not earlier:
+            return
+        earlier.note_live_progress()
+        if earlier.joins_at is not None and earlier.joins_at == self._live.resumed_at:
+            self.end_backlog()
+            self._live.join(earlier.cutter, earlier.joins_at)
+        elif earlier.outlived:
+            self._release(earlier)
 
     def _take_late_marks(self, clock: float) -> None:
         for t in self._old_marks.take_unclaimed(clock):

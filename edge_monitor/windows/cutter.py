@@ -26,6 +26,7 @@ MARGIN = 1 / 60  # This much is kept on either side, so that a skewed sensor can
 LOOK_BACK = 1 / 4  # The lock may yet find a cycle that begins this long before the last one ends.
 
 LONGEST_WAIT = 60.0  # A sensor that sends long blocks is waited for this many seconds at most.
+NEARLY_THERE = 0.9  # Changes alone may end this many seconds before the time that they cover.
 OVERLAPPING = 0.2  # A stream is marked if more than this share of its samples was overwritten.
 MIN_BURST = 0.1  # Less than this share of a window may be the sign of life of a gateway at rest.
 
@@ -170,8 +171,9 @@ class Cutter:
     def has_delivered(self, t: float) -> bool:
         """Whether the samples have come up to `t`, as nearly as can be expected."""
         if self._layout.hold:
-            return self.timeline.end > t - 1
-        return all(ring.end > t - 0.5 / ring.least_hz or ring.end < 0 for ring in self.rings)
+            return self.timeline.end > t - NEARLY_THERE
+        heard = [ring for ring in self.rings if ring.end > -math.inf]
+        return all(ring.end > t - 0.5 / ring.least_hz for ring in heard)
 
     def join(self, earlier: "Cutter", t: float) -> None:
         """Go on with the windows of a cutter whose samples lead up to those here, at `t`."""

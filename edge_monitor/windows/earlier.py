@@ -28,6 +28,7 @@ class Earlier:
         self.outlived = False  # The live timeline has gone on since this one began.
         # It fills a gap, or its gateway or the aligner's caller has called it backlog.
         self.taken_for_backlog = False
+        self.joins_at: float | None = None  # It has run up to here, where the live one resumed.
         self._layout = layout
         self._live = live
         self._began_at = live.timeline.clock
@@ -77,6 +78,9 @@ class Earlier:
         self._compare(sensor, t, block)
         self.cutter.add(sensor, t, hz, block, end)
         self._collect()
+        goal = self._live.resumed_at
+        if goal is not None and t < goal < end + 1 and self.cutter.has_delivered(goal):
+            self.joins_at = goal
 
     def claims_mark(self, t: float) -> bool:
         """Take a mark that is nearer to this timeline. One that suits both is left to both."""
@@ -110,10 +114,6 @@ class Earlier:
         # Within `lateness`, these could be the last messages from before a reset.
         if self._live.timeline.clock > self._began_at + self._layout.lateness:
             self.outlived = True
-
-    def has_just_reached(self, goal: float, t: float, end: float) -> bool:
-        """Whether the message from `t` to `end` was the last that it lacked before `goal`."""
-        return t < goal < end + 1 and self.cutter.has_delivered(goal)
 
     def is_second_source_in(self, span: Span) -> bool:
         """Whether it has kept contradicting the live timeline, at the same pace, up to the span."""

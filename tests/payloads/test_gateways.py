@@ -163,6 +163,12 @@ def test_a_flag_a_counter_or_an_event_marks_cycles(values, step, marks):
     assert [t for _, t, _ in read("kepware", *messages, tags={"Go": "cycle"})] == marks
 
 
+def test_a_counter_whose_readings_come_out_of_order_marks_each_cycle_once():
+    seconds = [*range(18), 20, 18, 19, *range(21, 41)]
+    messages = [kepware(("Go", 1 + second // 20, True, 1000 * second)) for second in seconds]
+    assert [t for _, t, _ in read("kepware", *messages, tags={"Go": "cycle"})] == [0, 20, 40]
+
+
 def test_a_counter_as_the_released_sample_log_remembered_it_marks_no_cycle_twice():
     source = Source("a", MACHINE, asset("kepware", tags={"Go": "cycle"}), print)
     source.recall({"=mark": struct.pack("<d?", 7, True)})

@@ -89,6 +89,18 @@ def test_backlog_between_sliding_windows(seconds):
             )
 
 
+@pytest.mark.parametrize("format", ["native", "kepware"])
+def test_sliding_windows_run_on_from_backlog_into_live_data(format):
+    every = by_second(format, LIVE, 0)
+    seconds = [*every[:20], every[100], *every[20:100], *every[101:]]
+    heard = receiver(format, SLIDING).send(as_sent(seconds)).wait(13)
+    assert starts(heard.backlog) == [*range(20, 95)]
+    assert starts(heard.live) == [*range(15), *range(95, 135)]
+    for window, second in zip(heard.windows, starts(heard.windows), strict=True):
+        pressure = LIVE.streams["P"].ravel()[round(100 * second) :][:600]
+        np.testing.assert_array_equal(window.streams[0].samples(), pressure)
+
+
 def test_backlog_that_was_heard_live_gives_no_window_twice():
     live = by_second("native", LIVE, 0)
     again = by_second("native", make_recording([2] * 4, seed=9), 20)
