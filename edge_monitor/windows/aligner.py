@@ -212,7 +212,7 @@ class Aligner:
 
     def save(self) -> AlignerState:
         state = self._live.save(self._finished.timeline)
-        return replace(state, reported=self._finished.reported)
+        return replace(state, reported=self._finished.reported.copy())
 
     def restore(self, state: AlignerState) -> None:
         """Carry on from another aligner, whose latest samples have been added again."""
@@ -221,7 +221,7 @@ class Aligner:
         self._live.restore(state)
         self.windows.clear()  # The other aligner has finished these already.
         self._finished.timeline = state.timeline
-        self._finished.reported = state.reported
+        self._finished.reported = state.reported.copy()
 
     def _cutters(self) -> list[Cutter]:
         return [self._live, self.earlier.cutter] if self.earlier else [self._live]

@@ -15,7 +15,7 @@ from itertools import pairwise
 from edge_monitor.windows.layout import Layout
 from edge_monitor.windows.lock import CycleLock
 from edge_monitor.windows.ring import Ring, Stream
-from edge_monitor.windows.schedule import SLACK, Span, make_schedule
+from edge_monitor.windows.schedule import COMPLETE, SLACK, Span, make_schedule
 from edge_monitor.windows.state import NEVER, AlignerState
 from edge_monitor.windows.timeline import LONGEST_HOLD, REACH, Gap, Timeline
 from edge_monitor.windows.two_sources import TwoSources
@@ -37,6 +37,7 @@ class Cutter:
         self.keep_seconds = 0.0  # Samples this far behind the clock are kept, needed or not.
         self._layout = layout
         self._seconds = seconds = layout.windowing.seconds
+        self._period = layout.windowing.period
         self._lateness = layout.lateness
         self._is_sliding = bool(layout.windowing.hop)
         self._margin = 0.0 if self._is_sliding else MARGIN * seconds
@@ -85,10 +86,13 @@ class Cutter:
             self._lock.search(self._frontier())
             self._replan()
         span_end = self._span.end
-        may_complete = ring.end >= span_end - 1.0 / hz and t < span_end + 1.5 / ring.least_hz
-        if may_complete:
-            self._check(sensor)
-        if may_complete or self.timeline.clock >= span_end:
+        if ring.end >= span_end - 1.0 / hz:
+            if t < span_end + 1.5 / ring.least_hz:  # The message may have completed its stream.
+                self._check(sensor)
+            if len(self._streams) == len(self.rings):
+                self._close_due()
+                return
+        if self.timeline.clock >= span_end:
             self._close_due()
 
     def take_closed(self) -> list[Window]:
@@ -201,10 +205,6 @@ class Cutter:
             is_fresh = state.origins and state.done < state.origins[-1] + self._period
             self.resumed_at = state.origins[-1] if is_fresh else None
 
-    @property
-    def _period(self) -> float:
-        return self._layout.windowing.period
-
     def _close_begun_by(self, end: float) -> None:
         if self._lock:
             self._lock.finish(end)
@@ -272,13 +272,11 @@ class Cutter:
             if ring.end >= self._span.end - 1 / ring.hz:
                 self._check(sensor)
 
-    def _cut(self, sensor: int) -> tuple[Stream, bool]:
-        return self.rings[sensor].cut(self._span.start, self._seconds, self._margin)
-
     def _check(self, sensor: int) -> None:
         """Keep the sensor's stream if it is complete."""
-        if self._span.is_complete:
-            stream, complete = self._cut(sensor)
+        span = self._span
+        if span.kind in COMPLETE:
+            stream, complete = self.rings[sensor].cut(span.start, self._seconds, self._margin)
             if complete:
                 self._streams[sensor] = stream
 
@@ -300,13 +298,16 @@ class Cutter:
         two_sources = self._two_sources.are_in(span)
         streams = []
         for sensor, ring in enumerate(self.rings):
+            overwritten = ring.overlaps.overwritten
+            ring.overlaps.overwritten = 0
             if span.kind != "aborted":
-                stream = self._streams.get(sensor) or self._cut(sensor)[0]
-                if ring.overlaps.overwritten > OVERLAPPING * ring.hz * self._period + 1:
+                stream = self._streams.get(sensor)
+                if stream is None:
+                    stream, _ = ring.cut(span.start, self._seconds, self._margin)
+                if overwritten and overwritten > OVERLAPPING * ring.hz * self._period + 1:
                     stream = stream._replace(overlapping=True)
                 streams.append(stream)
-            ring.overlaps.overwritten = 0
-        if span.is_complete:
+        if span.kind in COMPLETE:
             self._note_missed_sensors(span)
         if self.resumed_at is not None and span.end > self.resumed_at + self._margin:
             self.resumed_at = None
@@ -315,8 +316,10 @@ class Cutter:
         self._open_next()
 
     def _note_missed_sensors(self, span: Span) -> None:
-        missed = [sensor for sensor in range(len(self.rings)) if sensor not in self._streams]
-        self._missed = dict.fromkeys(missed, span.end)
-        for sensor in missed:
+        self._missed = {}
+        if len(self._streams) == len(self.rings):
+            return
+        for sensor in set(range(len(self.rings))) - self._streams.keys():
+            self._missed[sensor] = span.end
             if self.rings[sensor].end <= span.start:  # It is gone, so it is no longer waited for.
                 self._block_seconds[sensor] = 0.0

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from edge_monitor.base.arrays import Doubles
 from edge_monitor.windows.ring import Ring
-from edge_monitor.windows.schedule import MAX_MARKS, SLACK, Schedule, Span
+from edge_monitor.windows.schedule import COMPLETE, MAX_MARKS, SLACK, Schedule, Span
 from edge_monitor.windows.state import NEVER, AlignerState
 from edge_monitor.windows.template import (
     POINTS,
@@ -107,7 +107,7 @@ class CycleLock:
         is_marked = span.kind == "doubtful" or span.start in self._exact_marks
         slack = SLACK * self._seconds
         following = bisect.bisect(self.hints, span.start + slack)
-        if is_marked and span.is_complete and following < len(self.hints):
+        if is_marked and span.kind in COMPLETE and following < len(self.hints):
             next_mark = self.hints[following]
             if next_mark < span.end - slack:
                 return Span(span.start, next_mark, "aborted")

@@ -17,15 +17,23 @@ FADING = 0.9  # The weight of a step falls by this factor with each block.
 
 class Overlaps:
     def __init__(self) -> None:
-        # Whoever reads these two counts resets them.
-        self.overwritten = 0  # So many samples were replaced by different ones.
-        self.contested = 0  # So many of those came in blocks like a second publisher's.
+        # Both count the samples that were replaced by different ones.
+        self.overwritten = 0  # The cutter resets this one with each window,
+        self.replaced = 0  # and `take_counts` resets this one.
+        self._contested = 0  # So many of those came in blocks like a second publisher's.
         self._share = math.nan
         self._last_value = math.nan
         self._value_before = math.nan  # The last block but one ended with this.
         # These are fading sums of the steps from each of those values to the next block's first.
         self._steps_from_last = 0.0
         self._steps_from_before = 0.0
+
+    def take_counts(self) -> tuple[int, int]:
+        """How many samples were replaced since the last call, and how many of them contested."""
+        counts = (self.replaced, self._contested)
+        self.replaced = 0
+        self._contested = 0
+        return counts
 
     def note(self, changed: int, new_share: float, first_value: float, last_value: float) -> None:
         """A block has changed samples. `new_share` of it reaches beyond all earlier ones."""
@@ -39,8 +47,9 @@ class Overlaps:
         are_uneven = abs(new_share - self._share) > UNEVEN
 
         self.overwritten += changed
+        self.replaced += changed
         if new_share < FOLLOWS_ON or (shares_add_up and (are_uneven or skips_a_block)):
-            self.contested += changed
+            self._contested += changed
         self._share = new_share
         self._value_before = self._last_value
         self._last_value = last_value

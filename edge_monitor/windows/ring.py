@@ -29,6 +29,7 @@ MAX_BYTES = 1 << 24
 SAMPLE = struct.Struct("f")
 HEAD = struct.Struct(f"{COLUMNS}d")  # This is a row of `heads`, as blocks.py describes it.
 HEAD_ROW = np.dtype((np.float64, COLUMNS))
+FLOAT32 = np.dtype(np.float32)
 MISSING = SAMPLE.pack(math.nan)
 
 
@@ -63,20 +64,20 @@ class Ring:
         self.least_hz = least_hz
         self.hold = float(hold)
         self.end = -math.inf  # Samples have come up to this time.
+        self.count = 0  # So many samples have come in all.
         self.overlaps = Overlaps()
         self._keep_from = keep_from
         self._heard_until = heard_until
         self._heads = bytearray()
         self._values = bytearray()
-        self._count = 0  # So many samples have come in all.
         self._prune_at = 0  # At this count, old samples are next thrown away.
         self._last = -math.inf  # This is the time of the newest sample.
 
     def place(self, t: float, hz: float, block: bytes, end: float) -> None:
         """`block` holds float32 samples, and lasts until `end`."""
         if t > self._last + SAME_INSTANT:
-            self._count += len(block) >> 2  # Each sample has four bytes.
-            self._heads += HEAD.pack(t, hz, self._count)
+            self.count += len(block) >> 2  # Each sample has four bytes.
+            self._heads += HEAD.pack(t, hz, self.count)
             self._values += block
             self._last = end - 1.0 / hz
         else:
@@ -85,7 +86,7 @@ class Ring:
         self.hz = hz
         if end > self.end:
             self.end = end
-        if self._count > self._prune_at:
+        if self.count > self._prune_at:
             self._prune()
 
     def interrupt(self, t: float) -> None:
@@ -105,13 +106,14 @@ class Ring:
         heads = np.column_stack([times, np.full(len(times), self.hz), counts])
         self._heads = bytearray(heads.tobytes())
         self._values = bytearray(b"".join(values.tobytes() for _, values in parts))
-        self._count = self._prune_at = len(times)
+        self.count = self._prune_at = len(times)
         self._last = float(times[-1]) if len(times) else -math.inf
         self.end = max(self.end, min(other.end, t))
 
     def cut(self, start: float, seconds: float, margin: float = 0.0) -> tuple[Stream, bool]:
         """A window with `margin` seconds around it, and whether all of the window itself came."""
-        window = (*self._arrays(), start, seconds, margin, self.hz, self.least_hz)
+        heads, values = self._arrays()
+        window = (heads, values, start, seconds, margin, self.hz, self.least_hz)
         if self.hold:
             padded, extra = _cut_held(*window, self.hold, self._heard_until())
             complete = self.end > start + seconds - 0.5 / self.hz
@@ -142,14 +144,14 @@ class Ring:
         return len(values) > 0 and bool((np.abs(values - np.float64(value)) > 0).all())
 
     def _arrays(self) -> tuple[Doubles, Floats]:
-        return np.frombuffer(self._heads, HEAD_ROW), np.frombuffer(self._values, np.float32)
+        return np.frombuffer(self._heads, HEAD_ROW), np.frombuffer(self._values, FLOAT32)
 
     def _insert(self, t: float, hz: float, block: bytes, end: float) -> None:
         samples = np.frombuffer(block, np.float32).copy()
         kept_blocks, kept_samples, heads, values, changed = merge(*self._arrays(), t, hz, samples)
         self._heads[kept_blocks * HEAD.size :] = heads.tobytes()
         self._values[kept_samples * SAMPLE.size :] = values.tobytes()
-        self._count = int(heads[-1, COUNT])
+        self.count = int(heads[-1, COUNT])
         if changed:
             new_share = (end - self.end) / (end - t)
             self.overlaps.note(changed, new_share, float(samples[0]), float(samples[-1]))
@@ -160,7 +162,7 @@ class Ring:
         del self._heads[: blocks * HEAD.size]
         del self._values[: samples * SAMPLE.size]
         # Pruning each time that the ring has grown by a quarter keeps its cost per sample small.
-        self._prune_at = self._count + len(self._values) // SAMPLE.size // 4 + 64
+        self._prune_at = self.count + len(self._values) // SAMPLE.size // 4 + 64
 
 
 @checked_kernel

@@ -24,10 +24,8 @@ class Span(NamedTuple):
     # unclaimed: about a cycle's length of samples that belong to no cycle
     kind: Literal["whole", "doubtful", "aborted", "unclaimed"] = "whole"
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether it is a cycle or a sliding window of the full length."""
-        return self.kind in ("whole", "doubtful")
+
+COMPLETE = ("whole", "doubtful")  # These kinds are a cycle or a sliding window of the full length.
 
 
 class Start(NamedTuple):

@@ -29,33 +29,34 @@ class TwoSources:
         self._seconds = seconds
         # One odd sensor is a fault of that sensor, and up to a quarter of them can be left out.
         self._quorum = min(len(rings), max(2, len(rings) // 4 + 1))
-        self._overwritten = [0] * len(rings)  # These count since the last look.
-        self._next_look = -math.inf
+        self._looked_at = -math.inf  # The window of the last look began here,
+        self._counts = [0] * len(rings)  # and each ring had had so many samples by then.
         self._found = False
 
     def are_in(self, span: Span) -> bool:
-        """Call it for each window in turn, before the rings' `overwritten` is reset."""
-        for sensor, ring in enumerate(self._rings):
-            self._overwritten[sensor] += ring.overlaps.overwritten
-        if span.start >= self._next_look:  # Windows that overlap can share an answer.
-            self._next_look = span.start + self._seconds / 2
-            mixed = [
-                self._is_contested(sensor) or self._is_interleaved(ring, span.start)
-                for sensor, ring in enumerate(self._rings)
-            ]
-            self._found = sum(mixed) >= self._quorum
+        """Call it for each window in turn. Windows that overlap by over half share an answer."""
+        passed = min(span.start - self._looked_at, self._seconds)
+        if passed < self._seconds / 2:
+            return self._found
+        mixed = 0
+        for ring, count in zip(self._rings, self._counts, strict=True):
+            # Nearly always, a sensor has sent what it declares, and needs no closer look.
+            is_usual = SLOWEST < (ring.count - count) / passed / ring.hz < FASTEST
+            if ring.overlaps.replaced and self._is_contested(ring):
+                mixed += 1
+            elif self._found or not is_usual:
+                mixed += self._is_interleaved(ring, span.start)
+        self._looked_at = span.start
+        self._counts = [ring.count for ring in self._rings]
+        self._found = mixed >= self._quorum
         return self._found
 
-    def _is_contested(self, sensor: int) -> bool:
-        ring = self._rings[sensor]
-        contested = ring.overlaps.contested
-        overwritten = self._overwritten[sensor]
-        ring.overlaps.contested = 0
-        self._overwritten[sensor] = 0
+    def _is_contested(self, ring: Ring) -> bool:
+        replaced, contested = ring.overlaps.take_counts()
         if contested <= MIN_CONTESTED * ring.least_hz * self._seconds:
             return False
         samples = max(ring.rates(ring.end - self._seconds, self._seconds)) * self._seconds
-        return contested > MIN_CONTESTED * samples and overwritten < MAX_OVERWRITTEN * samples
+        return contested > MIN_CONTESTED * samples and replaced < MAX_OVERWRITTEN * samples
 
     def _is_interleaved(self, ring: Ring, start: float) -> bool:
         """The window before counts too, since a publisher's long block may come after it closed."""

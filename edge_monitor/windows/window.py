@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from edge_monitor.windows.ring import Stream
-from edge_monitor.windows.schedule import Span
+from edge_monitor.windows.schedule import COMPLETE, Span
 
 BACKLOG_TIMELINE = 1_000_000  # It is added to the live timeline's number, so no two ids collide.
 MAX_STRETCHES = 16
@@ -41,7 +41,7 @@ class Finished:
     def add_backlog(self, window: Window, even_if_reported: bool = False) -> None:
         """The scraps at the edges of backlog are left out, since nobody waits for word of them."""
         span = window.span
-        if span.is_complete and (even_if_reported or not self._is_reported(span)):
+        if span.kind in COMPLETE and (even_if_reported or not self._is_reported(span)):
             self._remember(span)
             timeline = BACKLOG_TIMELINE + self.timeline
             self.windows.append(window._replace(timeline=timeline, backlog=True))
@@ -60,6 +60,11 @@ class Finished:
         start = span.start
         end = min(span.end, start + self._period)
         near = self._period / 2
+        if self.reported:
+            last_start, last_end = self.reported[-1]
+            if last_start <= start <= last_end + near and end > last_end:  # This is the usual case.
+                self.reported[-1] = (last_start, end)
+                return
         apart = []
         for other_start, other_end in self.reported:
             if other_end < start - near or other_start > end + near:
