@@ -211,8 +211,8 @@ class Aligner:
         self._flush_live()
 
     def save(self) -> AlignerState:
-        state = self._live.save(self._finished.timeline)
-        return replace(state, reported=self._finished.reported.copy())
+        reported = self._finished.reported.copy()
+        return replace(self._live.save(), timeline=self._finished.timeline, reported=reported)
 
     def restore(self, state: AlignerState) -> None:
         """Carry on from another aligner, whose latest samples have been added again."""

@@ -145,9 +145,8 @@ class Cutter:
 
     def close_finished(self) -> None:
         """Close the windows whose end the samples have reached, and leave the others open."""
-        while self._span.kind != "unclaimed" and self._schedule.is_over(
-            self._span, self._data_end()
-        ):
+        end = self._data_end()
+        while self._span.kind != "unclaimed" and self._schedule.is_over(self._span, end):
             self._close()
 
     def close_empty_cycles(self, marked_until: float) -> None:
@@ -185,7 +184,7 @@ class Cutter:
             ring.replace_before(t, other)
         marks = self._marks()
         self.timeline.add_gap(min(t, earlier.timeline.clock), t)
-        self._restore_plan(earlier.save(0))
+        self._restore_plan(earlier.save())
         for mark in marks:
             self.mark(mark)
         self.resumed_at = None
@@ -194,8 +193,8 @@ class Cutter:
             self._replan()
         self._close_due()
 
-    def save(self, number: int) -> AlignerState:
-        state = AlignerState(number, max(self.timeline.clock, NEVER), self.timeline.origins)
+    def save(self) -> AlignerState:
+        state = AlignerState(0, max(self.timeline.clock, NEVER), self.timeline.origins)
         return self._schedule.save(self._lock.save(state) if self._lock else state)
 
     def restore(self, state: AlignerState) -> None:
@@ -220,7 +219,8 @@ class Cutter:
         # A machine without cycles may well run with no change in any value.
         if is_known_loss or not self._is_sliding:
             self._close_begun_by(gap.start)
-            self._resume(gap.end)
+            # A cycle may begin some time before the first value changes.
+            self._resume(gap.end, look_back=LOOK_BACK * self._seconds)
             self.resumed_at = gap.end
 
     def _restore_plan(self, state: AlignerState) -> None:
@@ -229,10 +229,10 @@ class Cutter:
             self._lock.restore(state)
         self._open_next()
 
-    def _resume(self, t: float) -> None:
+    def _resume(self, t: float, look_back: float = 0.0) -> None:
         self._schedule.resume(t)
         if self._lock:
-            self._lock.resume(t)
+            self._lock.resume(t - look_back)
         self._open_next()
 
     def _marks(self) -> list[float]:

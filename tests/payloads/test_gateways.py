@@ -17,7 +17,7 @@ from lab.plant import play
 from support.line import Aligned
 from support.press import MACHINE, START, bundle, make_recording
 
-from edge_monitor.config.bundle import Input
+from edge_monitor.config.bundle import Input, read_bundle
 from edge_monitor.config.machine import Sensor, load_machine
 from edge_monitor.config.settings import Asset
 from edge_monitor.payloads.decoders import guess_format
@@ -243,6 +243,23 @@ def test_no_value_is_held_past_the_moment_when_the_gateway_fell_silent():
         intake.tick(now)
     (window,) = intake.out["a"]
     assert [np.isfinite(stream.samples()).mean() for stream in window.streams] == [0.6] * 3
+
+
+def test_a_cycle_that_begins_without_a_change_after_a_quiet_pause_is_found(press):
+    levels = {0: 1.0, 3: 1.2, 7: 1.4, 12: 1.0, 16: 1.2, 20: 1.0}
+    messages = []
+    for start in (0, 50):
+        for second in range(3 if start else 0, 21):
+            level = levels[max(step for step in levels if step <= second)]
+            values = {"P": 150 * level, "F": 8 * level, "T": 40 * level}
+            rows = [(tag, value, True, 1000 * (start + second)) for tag, value in values.items()]
+            messages.append(("gw", json.dumps(kepware(*rows)).encode()))
+    intake = Aligned({"a": (read_bundle(str(press / "press.bundle")), asset("kepware"))})
+    intake.receive(messages)
+    for now in range(15):
+        intake.tick(now)
+    found = [window.span.start - START for window in intake.out["a"] if window.span.kind == "whole"]
+    assert found == pytest.approx([0, 50], abs=0.1)
 
 
 @cache
