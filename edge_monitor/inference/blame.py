@@ -23,6 +23,7 @@ INCONSISTENT = SensorProblem("inconsistent", "at odds with the other sensors")
 MAX_REMAINING = 0.5  # of the distance, once the sensor to blame is left out
 MAX_UNCERTAINTY = 0.5  # of a level's deviation, for the other sensors to vouch for it
 LEAST_SCALE_ERROR = 0.15
+OTHER_UNIT = 5  # No change of the machine makes a steady reading this many times what it was.
 MAX_SCALE = 1e9
 
 
@@ -97,10 +98,14 @@ class Blame:
 
     def _scale(self, window: Screened, left_out: LeftOut, sensor: int) -> SensorProblems:
         streams = [stream.samples() for stream in window.streams]
-        level, _ = window.profile.expected_level(window.described, left_out, sensor)
+        level, uncertainty = window.profile.expected_level(window.described, left_out, sensor)
         expected = self._screen.reading(sensor, level)
         factor = float(np.nanmean(streams[sensor], dtype=float)) / (expected or np.inf)
         if not 1 / MAX_SCALE < factor < MAX_SCALE or abs(factor - 1) < LEAST_SCALE_ERROR:
+            return {}
+        # Some factor fits any level of a steady sensor, such as that of oil which has overheated.
+        is_steady = not self._screen.limits.idle_swing[sensor]
+        if is_steady and uncertainty >= MAX_UNCERTAINTY and 1 / OTHER_UNIT < factor < OTHER_UNIT:
             return {}
         streams[sensor] = streams[sensor] / np.float32(factor)
         if not self._is_usual(window, streams, left_out - {sensor}):

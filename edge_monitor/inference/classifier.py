@@ -6,7 +6,7 @@ machine come before those that blame a sensor, since leaving sensors out can exp
 1. If its timing has changed, it gets no verdict.
 2. If a fault is beyond any in training, that is the component's verdict.
 3. A sensor is blamed for what is still unusual, where that is the likelier story.
-4. Levels beyond the range of training are news, and make the verdicts more careful.
+4. Levels beyond the range of training are reported as news about the machine.
 5. If a sensor seems to read a little high or low, the window is weighed without it too. A state
    that depends on that sensor is given only as the others see it.
 """
@@ -43,8 +43,9 @@ class Examined(NamedTuple):
     """A window that is to get verdicts."""
 
     window: Screened
-    overshoots: list[Overshoot]
-    without_suspect: Screened | None  # This lacks a sensor that may be miscalibrated.
+    overshoots: Sequence[Overshoot] = ()
+    news: Sequence[str] = ()  # These name the levels that are beyond the range of training.
+    without_suspect: Screened | None = None  # This lacks a sensor that may be miscalibrated.
 
 
 class Classifier(Detector):
@@ -110,13 +111,13 @@ class Classifier(Detector):
         if refusal := self._triage.refuse_changed_timing(window):
             return refusal
         if overshoots := self._beyond.account_for(window):
-            return Examined(window, overshoots, None)
+            return Examined(window, overshoots=overshoots)
         if len(window.broken) <= self._screen.calibration.most_left_out:
             self._blame.assign(window)
         if refusal := too_few_sensors(self._screen, window):
             return refusal
-        window.news = [self._ranges.in_words(window, i) for i in self._ranges.outside(window)]
-        return Examined(window, [], self._without_suspect(window))
+        news = [self._ranges.in_words(window, i) for i in self._ranges.outside(window)]
+        return Examined(window, news=news, without_suspect=self._without_suspect(window))
 
     def _without_suspect(self, window: Screened) -> Screened | None:
         if len(window.left_out) >= self._screen.calibration.most_left_out:
@@ -155,10 +156,11 @@ class Classifier(Detector):
         verdicts |= self._screen.switches.verdicts(window.tripped, window.left_out)
 
         reasons = self._screen.reasons(problems)
-        if first.unlike_training:
-            reasons += ["the data is unlike the training data", *window.news]
+        finding: Finding = ""
+        if first.unlike_training or examined.news:
+            finding = "unlike_training"
+            reasons += ["the data is unlike the training data", *examined.news]
         reasons += _remarks(verdicts)
-        finding: Finding = "unlike_training" if first.unlike_training else ""
         return Judgement(finding, problems, reasons, verdicts)
 
 

@@ -141,15 +141,20 @@ class Profile:
         contrast: Doubles = weights[faulty] - weights[healthy]
         return contrast
 
-    def state_shapes(self) -> list[list[Floats]]:
-        """For each state that training had, each sensor's mean shape."""
+    def draw(self, count: int) -> Doubles:
+        """Made-up windows that vary as those of training did. They are the same each time."""
+        rng = np.random.default_rng(0)
+        drawn: Doubles = rng.normal(size=(count, len(self._mean))) @ self._root.T
+        return drawn
+
+    def shapes(self, described: Doubles) -> list[Floats]:
+        """Each sensor's shape in one window, as far as its features tell it."""
         features = self.features
-        shapes: list[list[Floats]] = []
-        for mean in self._mean + self.state_means[self.seen]:
-            shapes.append([])
-            for sensor, typical in enumerate(features.typicals):
-                change = features.bases[sensor] @ mean[features.shape_columns(sensor)]
-                shapes[-1].append((typical + change * features.noises[sensor]).astype(np.float32))
+        whole = self._mean + described
+        shapes = []
+        for sensor, typical in enumerate(features.typicals):
+            change = features.bases[sensor] @ whole[features.shape_columns(sensor)]
+            shapes.append((typical + change * features.noises[sensor]).astype(np.float32))
         return shapes
 
     def _use_precision(self, precision: Doubles) -> None:

@@ -9,10 +9,11 @@ import numpy as np
 from edge_monitor.base.arrays import Doubles
 from edge_monitor.inference.screening import Screen, Screened
 
-# The margin around the range is the larger of these.
+# The margin around the range is the largest of these.
 SHARE_OF_RANGE = 0.3
-STEPS = 6  # times the usual change of level from one window to the next
-LEAST_MARGIN = 1.0  # in standard deviations of the level
+SHARE_OF_READING = 0.05  # An instrument may be off by this much, and the profile judges the rest.
+STEPS = 6  # This multiplies the usual change of level from one window to the next.
+LEAST_MARGIN = 1.0  # This is in standard deviations of the level.
 
 
 class Ranges:
@@ -22,8 +23,15 @@ class Ranges:
         self._lowest = levels.min(0)
         self._highest = levels.max(0)
         step = np.median(np.abs(np.diff(levels, axis=0)), axis=0)
-        margin = np.maximum(SHARE_OF_RANGE * (self._highest - self._lowest), STEPS * step)
-        self._margins = np.maximum(margin, LEAST_MARGIN)
+        # Levels count standard deviations from the mean, so the mean reading is converted to those.
+        means = np.array([screen.reading(sensor, 0) for sensor in range(len(step))])
+        deviations = np.array([screen.reading(sensor, 1) for sensor in range(len(step))]) - means
+        margins = [
+            SHARE_OF_RANGE * (self._highest - self._lowest),
+            SHARE_OF_READING * np.abs(means / deviations),
+            STEPS * step,
+        ]
+        self._margins = np.max(margins, axis=0).clip(min=LEAST_MARGIN)
 
     def excess(self, window: Screened) -> Doubles:
         """How far each sensor is beyond its range, in margins. It is 0 for a broken one."""

@@ -4,7 +4,6 @@ A PLC that sends tenths makes a steady sensor read the same for minutes, and add
 own to every reading. Neither is a fault of the sensor or of the machine.
 """
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,11 +16,14 @@ from edge_monitor.inference.features import LEVEL_WEIGHT
 from edge_monitor.inference.profile import Profile
 from edge_monitor.windows.measures import smallest_step
 
-LEAST_STEP = 0.5  # in units of the sensor's noise; finer steps make no difference
-LARGEST_STEP = 0.02  # of the sensor's mean, or else its deviation; a larger change is a real one
-COARSER = 1.5  # times the step of training
+LEAST_STEP = 0.5  # This is in units of the sensor's noise. Finer steps make no difference.
+COARSER = 1.5  # A step must also be this many times that of training.
+# A change is a real one if it exceeds both the sensor's deviation and this share of its mean.
+LARGEST_STEP = 0.05
+NOISE_IS_HIDDEN = 20  # A step of this many times the noise hides it altogether.
+FLOAT32_PRECISION = 2e-7
 DECIMAL_STEPS = (1.0, 0.1, 0.01, 0.001)
-ROUNDING_VARIANCE = 1 / 12  # of the square of a step
+ROUNDING_VARIANCE = 1 / 12  # This multiplies the square of a step.
 
 Steps = tuple[tuple[int, float], ...]  # each rounded sensor, and its step in its own unit
 
@@ -39,7 +41,9 @@ class Resolution:
         self._noises = profile.features.noises * self._stds
         # A bundle need not have the steps of training. They then count as fine.
         self._trained = bundle.part("resolution").get("steps", np.zeros(len(inputs)))
-        self._least = np.maximum(LEAST_STEP * self._noises, COARSER * self._trained).tolist()
+        least = np.maximum(LEAST_STEP * self._noises, COARSER * self._trained)
+        # Any change of a sensor that was constant in training is a real one.
+        self._least = np.where([each.is_constant for each in inputs], np.inf, least).tolist()
         self._largest = [max(each.std, LARGEST_STEP * abs(each.mean)) for each in inputs]
         self._swings = np.array([np.ptp(t) for t in profile.features.typicals]) * self._stds
         self._allowance = lru_cache(8)(self._allow)
@@ -49,25 +53,27 @@ class Resolution:
         steps = []
         for sensor, samples in enumerate(window):
             step = smallest_step(samples, self._least[sensor])
-            if step == math.inf:
-                step = self._step_of_constant(sensor, float(samples[0]))
+            if step > self._largest[sensor]:
+                step = self._decimal_step(sensor, samples)
             if self._least[sensor] <= step <= self._largest[sensor]:
                 steps.append((sensor, float(f"{step:.2g}")))
         return self._allowance(tuple(steps))
 
-    def _step_of_constant(self, sensor: int, value: float) -> float:
-        """A sensor that never changes shows no step, but its value's last digit suggests one.
+    def _decimal_step(self, sensor: int, samples: Floats) -> float:
+        """A sensor that never flickers shows no step, but its values' last digits suggest one.
 
-        It is 0 if no such step could hide what the sensor usually does. A sensor that has died
-        often reads zero, so that value suggests none.
+        It is 0 if rounding cannot be why the sensor is so still.
         """
-        if not value or not math.isfinite(value):
-            return 0.0
+        present = samples[np.isfinite(samples)]
+        if not present.any():
+            return 0.0  # A sensor that has died often reads zero.
+        values = np.unique(present).astype(float)
+        noise = self._noises[sensor]
         for step in DECIMAL_STEPS:
-            is_multiple = math.isclose(value, round(value / step) * step, rel_tol=2e-7)
-            if is_multiple and step <= self._largest[sensor]:
-                hides = self._swings[sensor] < 3 * step + 4 * self._noises[sensor]
-                return step if hides and step > self._noises[sensor] else 0.0
+            rounded = np.round(values / step) * step
+            if step <= self._largest[sensor] and np.allclose(values, rounded, FLOAT32_PRECISION, 0):
+                hides_its_work = self._swings[sensor] < 3 * step + 4 * noise
+                return step if step > noise and (len(values) > 1 or hides_its_work) else 0.0
         return 0.0
 
     def _allow(self, steps: Steps) -> Allowance:
@@ -77,7 +83,9 @@ class Resolution:
             return Allowance(self._profile, flatter)
         variances = np.zeros(sum(map(len, features.columns)))
         for sensor, step in steps:
-            flatter[sensor] += 2 * step / self._noises[sensor]
+            # The chance that noise reaches the next step falls off very fast.
+            coarseness = min(step / self._noises[sensor], NOISE_IS_HIDDEN)
+            flatter[sensor] = coarseness + np.exp(coarseness)
             error = ROUNDING_VARIANCE * (step**2 - self._trained[sensor] ** 2)
             # A steady signal is rounded the same way throughout, so its errors do not average out.
             level_unit = features.spreads[sensor] * self._stds[sensor] / LEVEL_WEIGHT

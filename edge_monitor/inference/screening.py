@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,6 @@ class Screened:
     tripped: dict[int, Evidence]  # switches
     # The sensors that are sound, but show something that the model was not trained for.
     unfamiliar: LeftOut = frozenset()
-    news: list[str] = field(default_factory=list)  # what is unlike training, in words
     novelty: float = math.inf  # above 1, the sensors in use are too few or unlike the training data
 
     @property

@@ -36,6 +36,8 @@ LEAST_SIZE = 0.25  # of an edge in the window, against the typical one
 FAR_PENALTY = 0.1  # per cycle of shift, so that the nearer of two like edges is taken
 EDGES_FOR_PACE = 4  # with fewer, one that a fault has moved is not outvoted
 FAULT_ALLOWANCE = 3  # times as far as the faults of training moved an edge
+DRAWS = 32  # windows, from which the everyday scatter is measured
+SCATTER = 3  # standard deviations
 
 
 class Edge(NamedTuple):
@@ -53,7 +55,7 @@ class Timing:
     def __init__(self, profile: Profile) -> None:
         self._features = profile.features
         self._edges = _find_edges(self._features.typicals, self._features.noises)
-        self._state_shapes = profile.state_shapes()
+        self._profile = profile
         self._allowances = lru_cache(32)(self._measure_allowances)
 
     def lengthening(self, values: Floats, left_out: LeftOut) -> float:
@@ -68,9 +70,18 @@ class Timing:
         return _step_change(found) or _pace_change(found)
 
     def _measure_allowances(self, left_out: LeftOut) -> list[float]:
-        delays = np.array([self._delays(shapes, left_out) for shapes in self._state_shapes])
-        allowances: list[float] = (FAULT_ALLOWANCE * np.ptp(np.nan_to_num(delays), axis=0)).tolist()
-        return allowances
+        """How far each edge may move for other reasons: a known fault, or everyday scatter."""
+        profile = self._profile
+        by_state = self._delays_of(profile.state_means[profile.seen], left_out)
+        drawn = self._delays_of(profile.draw(DRAWS), left_out)
+        scatter = (drawn - np.median(drawn, axis=1, keepdims=True)).std(0)
+        allowances = np.maximum(FAULT_ALLOWANCE * np.ptp(by_state, axis=0), SCATTER * scatter)
+        return list(allowances)
+
+    def _delays_of(self, described: Doubles, left_out: LeftOut) -> Doubles:
+        """(window, edge), with 0 for an edge that is not found."""
+        delays = [self._delays(self._profile.shapes(window), left_out) for window in described]
+        return np.nan_to_num(delays)
 
     def _delays(self, shapes: Sequence[Floats], left_out: LeftOut) -> list[float]:
         """How late each edge is, or NaN where it is not found."""
@@ -122,10 +133,10 @@ def _find_edges(typicals: Sequence[Floats], noises: Floats) -> list[Edge]:
     for sensor, typical in enumerate(typicals):
         if len(typical) < PARTS or not np.ptp(typical):
             continue
-        parts = np.array_split(typical, PARTS)
-        # Each part is taken with the last point before it, so that no step falls between two.
-        for at, part in enumerate(parts):
-            heights[sensor, at] = np.ptp(np.append(parts[at - 1][-1], part))
+        bounds = np.arange(PARTS + 1) * len(typical) // PARTS
+        for at, (first, stop) in enumerate(itertools.pairwise(bounds)):
+            # Each part is taken with the last point before it, so that no step falls between two.
+            heights[sensor, at] = np.ptp(typical[np.arange(first - 1, stop)])
         sharp = max(LEAST_HEIGHT * noises[sensor], LEAST_SHARPNESS * np.median(heights[sensor]))
         heights[sensor, heights[sensor] < max(sharp, LEAST_SHARE * np.ptp(typical))] = 0
         heights[sensor] /= np.ptp(typical)

@@ -41,7 +41,7 @@ class Weighing:
         calibration = self._screen.calibration
         (remoteness,) = window.profile.remoteness(window.described[None], window.left_out).tolist()
         is_remote = remoteness > calibration.remote and calibration.is_uncommon(window.novelty)
-        unlike_training = window.novelty > 1 or is_remote or bool(window.news)
+        unlike_training = window.novelty > 1 or is_remote
         is_imperfect = unlike_training or window.problems or window.unfamiliar
         least_confidence = SURE_ON_IMPERFECT_DATA if is_imperfect else SURE_ON_CLEAN_DATA
         # Neither path loses confidence by itself away from its training data.
@@ -50,6 +50,8 @@ class Weighing:
             doubt = max(1, window.novelty / 2, math.sqrt(remoteness / calibration.remote))
         # Away from the levels of training, a network errs sooner than a linear model.
         network_discount = max(1, remoteness / calibration.familiar) ** 2
+        # It also takes absent sensors for average ones, and several of those can imitate a fault.
+        network_discount *= max(1, len(window.left_out)) ** 2
 
         # These are lists, since for a few states numpy's calls cost more than the sums.
         network, linear = paths.tolist()
@@ -62,7 +64,7 @@ class Weighing:
             best = _favourite(known, logits)
             odds = sum(math.exp(logit - logits[best]) for logit in logits.values())
             confidence = round(1 / odds, 4)
-            # A path that has no weight in the sum still has a veto when a sensor is left out.
+            # A linear path that has no weight in the sum still has a veto if a sensor is left out.
             must_agree = unlike_training or (window.left_out and not on_linear)
             is_disputed = must_agree and _favourite(known, network) != _favourite(known, linear)
             is_sure = confidence >= least_confidence and window.novelty <= FOREIGN

@@ -55,6 +55,32 @@ def test_oil_within_or_just_beyond_that_range_is_none(warming, tmp_path):
     assert [states(diagnosis) for diagnosis in line.diagnoses] == [["tight"]] * 7
 
 
+def test_a_classifier_calls_hot_oil_news_and_no_wrong_scale(press, tmp_path):
+    hot = alter(make_recording([0] * 3), T=lambda s: s * 0 + 75 + s % 0.5)
+    line = Line(tmp_path, press / "press.bundle").play(hot)
+    assert {component for component, _, _ in line.alerts} == {"data"}
+    assert "wrong scale" not in line.on("alerts")[0].message
+
+
+@pytest.mark.parametrize("decimals", [1, 0])
+def test_rounding_that_hides_all_noise_is_no_stuck_sensor(tmp_path, decimals):
+    def rounded(recording):
+        return alter(recording, **dict.fromkeys("PFT", lambda s: s.round(decimals)))
+
+    model = open_model(train_on_healthy(with_oil_at(np.linspace(40, 45, 100), 1), MACHINE, 0))
+    line = Line(tmp_path, model).play(rounded(with_oil_at([42] * 4, 2)))
+    assert [(each.status, states(each)) for each in line.diagnoses] == [("ok", ["tight"])] * 4
+    frozen = alter(rounded(with_oil_at([42] * 2, 3)), P=lambda s: s * 0 + 150)
+    assert line.play(frozen, at=80, marks=True).on("health")[-1].sensors["P"].reason == "stuck"
+
+
+@pytest.mark.parametrize("gain", [0.9, 1.1])
+def test_an_odd_sensor_is_no_change_of_timing_whatever_the_number_of_points(press, tmp_path, gain):
+    odd = alter(make_recording([0] * 3), F=lambda s: s * np.float32(gain))
+    line = Line(tmp_path, press / "press.bundle").play(odd)
+    assert all(diagnosis.components for diagnosis in line.diagnoses)
+
+
 def test_a_tripped_switch_is_an_anomaly(tmp_path):
     model = open_model(train_on_healthy(with_switch(make_recording([0] * 60), 1), WITH_SWITCH, 0))
     cycles = make_recording([0] * 3, seed=2)
