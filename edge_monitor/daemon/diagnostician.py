@@ -27,8 +27,9 @@ from edge_monitor.protocol import topics
 from edge_monitor.protocol.messages import MAX_SEQ, Alert, Command, Pong
 from edge_monitor.protocol.topics import OutboundMessage
 from edge_monitor.store.recorder import Recorder
+from edge_monitor.store.rows import Progress
 from edge_monitor.store.sample_log import Bookmark
-from edge_monitor.store.state import Progress, Store
+from edge_monitor.store.state import Store
 from edge_monitor.windows.window import Window
 
 log = structlog.get_logger()

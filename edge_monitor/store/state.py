@@ -42,8 +42,6 @@ from edge_monitor.store.rows import Progress
 from edge_monitor.store.sample_log import Bookmark
 from edge_monitor.windows.state import AlignerState
 
-__all__ = ["Progress", "Store"]
-
 RUNTIME_FILE = "progress.sqlite"
 NO_NUMBER = -1  # A new file has this.
 MAX_REQUESTS = 10_000
