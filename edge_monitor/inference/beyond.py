@@ -16,8 +16,8 @@ from edge_monitor.inference.screening import Screen, Screened
 from edge_monitor.protocol.messages import SEVERITIES, Verdict
 from edge_monitor.windows.quality import is_clipped
 
-LEAST_POSITION = 1.5
-SURE = 4  # standard errors
+LEAST_POSITION = 1.5  # The worst known state itself scatters nearly this far.
+SURE = 4  # A difference of this many standard errors is no chance.
 CONFIDENCE = 0.95  # Training has no such fault, so this cannot be calibrated.
 # An edge that moves far no longer changes a shape in proportion. This share of the sensors may be
 # off the line for that reason.
@@ -26,17 +26,17 @@ MAX_DISTORTED = 0.5
 
 class WorstState(NamedTuple):
     component: str
-    number: int  # among the states of all components, as is `healthy`
+    number: int  # This and `healthy` are numbered through all components.
     healthy: int
-    reported: State  # for a fault that is worse still
+    reported: State  # A fault that is worse still is reported as this.
 
 
 class Overshoot(NamedTuple):
     """A fault beyond training."""
 
     worst: WorstState
-    distorted: LeftOut  # the sensors that it has taken off the line
-    novelty: float  # that remains once it is accounted for
+    distorted: LeftOut  # The fault has taken these sensors off the line.
+    novelty: float  # This much remains once the fault is accounted for.
 
 
 class BeyondTraining:

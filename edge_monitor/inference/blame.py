@@ -20,8 +20,9 @@ from edge_monitor.windows.normalizer import normalize
 from edge_monitor.windows.quality import SensorProblem, SensorProblems, is_clipped
 
 INCONSISTENT = SensorProblem("inconsistent", "at odds with the other sensors")
-MAX_REMAINING = 0.5  # of the distance, once the sensor to blame is left out
-MAX_UNCERTAINTY = 0.5  # of a level's deviation, for the other sensors to vouch for it
+MAX_REMAINING = 0.5  # Leaving out the sensors to blame must bring the distance down to this share.
+# The others vouch for a sensor if they imply its level to within this share of its deviation.
+MAX_UNCERTAINTY = 0.5
 LEAST_SCALE_ERROR = 0.15
 OTHER_UNIT = 5  # No change of the machine makes a steady reading this many times what it was.
 MAX_SCALE = 1e9
@@ -40,28 +41,33 @@ class Blame:
         if not suspects:
             return
         left_out = window.left_out | set(odd)
-        explained: SensorProblems = {}
-        if odd or window.novelty <= 1:
-            for sensor in suspects:
-                if sensor not in explained:
-                    swapped = self._swap(window, left_out, sensor)
-                    explained |= swapped or self._scale(window, left_out, sensor)
-        unexplained = [
-            sensor
-            for sensor in suspects
-            if sensor not in explained and not is_clipped(sensor, window.measures)
-        ]
-        absurd = {i: INCONSISTENT for i in odd if i not in unexplained}
-        window.problems |= absurd | explained
+        # An explanation is tested by whether it makes the window usual, so the rest must be usual.
+        rest_is_usual = bool(odd) or window.novelty <= 1
+        explained = self._explain(window, left_out, suspects) if rest_is_usual else {}
+        absurd = [sensor for sensor in suspects if is_clipped(sensor, window.measures)]
+        unexplained = [each for each in suspects if each not in explained and each not in absurd]
+
+        blamed = absurd
+        news = unexplained
         if len(unexplained) == 1 and self._is_contradicted(window, left_out, unexplained[0]):
-            if unexplained[0] in odd:
-                window.problems[unexplained[0]] = INCONSISTENT
-        else:
-            for sensor in set(unexplained) & set(out_of_range):
-                del window.problems[sensor]
-            if len(unexplained) == 1:
-                window.unfamiliar |= set(unexplained)
+            blamed = absurd + unexplained
+            news = []
+        # A sensor that is out of range has that as its problem already.
+        window.problems |= {sensor: INCONSISTENT for sensor in blamed if sensor in odd}
+        window.problems |= explained
+        for sensor in set(news) & set(out_of_range):
+            del window.problems[sensor]
+        if len(news) == 1:
+            window.unfamiliar |= set(news)  # The others can still give a verdict without it.
         self._screen.update_novelty(window)
+
+    def _explain(self, window: Screened, left_out: LeftOut, suspects: list[int]) -> SensorProblems:
+        explained: SensorProblems = {}
+        for sensor in suspects:
+            if sensor not in explained:
+                swapped = self._swap(window, left_out, sensor)
+                explained |= swapped or self._scale(window, left_out, sensor)
+        return explained
 
     def _odd_sensors(self, window: Screened) -> list[int]:
         """The few without which an unusual window is usual, and far nearer to training."""

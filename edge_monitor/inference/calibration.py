@@ -5,7 +5,7 @@ from typing import NamedTuple
 from edge_monitor.base.arrays import Doubles
 from edge_monitor.config.bundle import Bundle
 
-UNCOMMON = 2  # times the common distance
+UNCOMMON = 2  # A window is uncommon beyond this many times the common distance.
 
 
 class Calibration(NamedTuple):
@@ -20,7 +20,7 @@ class Calibration(NamedTuple):
     # `remote` is at an operating point that training did not cover.
     familiar: float
     remote: float
-    most_left_out: int  # sensors
+    most_left_out: int  # So many sensors may be left out.
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Calibration":

@@ -10,16 +10,17 @@ from edge_monitor.base.kernel import kernel, summing_kernel
 from edge_monitor.config.bundle import Input
 from edge_monitor.windows.normalizer import offsets, pool, pool_stream
 
-MAX_POINTS = 600  # a faster stream is averaged down to this many
-LEVEL_WEIGHT = 50.0  # per standard deviation, against 1 for a change of shape as large as the noise
+MAX_POINTS = 600  # A faster stream is averaged down to this many.
+# One standard deviation of a level weighs this much, where the noise of a shape weighs 1.
+LEVEL_WEIGHT = 50.0
 
 
 class Summary(NamedTuple):
     """How one sensor is summed up."""
 
-    typical: Floats  # its mean shape
+    typical: Floats  # This is its mean shape.
     basis: Floats  # (point, direction): the main ways in which the shape varies
-    scales: Floats  # the usual spread of its level, and the noise of its shape
+    scales: Floats  # These are the spread of its level, and the noise of its shape.
 
 
 class Features:
@@ -32,7 +33,7 @@ class Features:
             for sensor in range(len(inputs))
         ]
         ends = np.cumsum([summary.basis.shape[1] + 2 for summary in learnt])
-        self.columns = np.split(np.arange(ends[-1]), ends[:-1])  # of each sensor
+        self.columns = np.split(np.arange(ends[-1]), ends[:-1])  # Each sensor has its own.
         self.levels = np.array([columns[0] for columns in self.columns])
         self._scales = np.array([summary.scales for summary in learnt], np.float32)
         self.spreads, self.noises = self._scales.T

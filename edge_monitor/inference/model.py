@@ -11,7 +11,7 @@ from edge_monitor.protocol.messages import Diagnosis, format_time, make_id
 from edge_monitor.windows.warm_up import warm_up
 from edge_monitor.windows.window import Window
 
-BATCH = 64  # windows
+BATCH = 64  # A detector is given this many windows at most.
 
 # Each is imported when it is first needed, so that only a network brings in torch.
 DETECTORS: dict[Kind, str] = {

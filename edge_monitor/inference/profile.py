@@ -20,7 +20,7 @@ from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
 from edge_monitor.inference.features import LEVEL_WEIGHT, Features
 
-LeftOut = frozenset[int]  # inputs
+LeftOut = frozenset[int]  # Sensors are numbered as the inputs of the model are.
 
 
 def state_counts(machine: Machine) -> list[int]:
@@ -43,12 +43,13 @@ class Profile:
         self.parts = state_parts(states)
         self.state_means: Doubles = arrays["state_means"]  # (state, feature), as described
         self._mean: Doubles = arrays["mean"]
-        self._shares = arrays["shares"]  # of the training windows, by state
-        self.seen: Flags = self._shares > 0  # the states that training had examples of
+        self._shares = arrays["shares"]  # Each state has this share of the training windows.
+        self.seen: Flags = self._shares > 0  # Training had examples of these states.
         self.known = [part[self.seen[part]].tolist() for part in self.parts]
-        self._landmarks = arrays["landmarks"].astype(float)  # the levels of training windows
+        # These are the levels of training windows.
+        self._landmarks = arrays["landmarks"].astype(float)
         self._landmarks_in_use = lru_cache(64)(self._landmarks_without)
-        self._root = arrays["root"]  # the Cholesky factor of the covariance
+        self._root = arrays["root"]  # This is the Cholesky factor of the covariance.
         inverse_root = np.linalg.inv(self._root.astype(float))
         self._use_precision(inverse_root.T @ inverse_root)
 

@@ -25,12 +25,12 @@ FLOAT32_PRECISION = 2e-7
 DECIMAL_STEPS = (1.0, 0.1, 0.01, 0.001)
 ROUNDING_VARIANCE = 1 / 12  # This multiplies the square of a step.
 
-Steps = tuple[tuple[int, float], ...]  # each rounded sensor, and its step in its own unit
+Steps = tuple[tuple[int, float], ...]  # Each rounded sensor comes with its step, in its own unit.
 
 
 class Allowance(NamedTuple):
     profile: Profile
-    flatter: Doubles  # how many times as long as in training each sensor may stay flat
+    flatter: Doubles  # Each sensor may stay flat this many times as long as in training.
 
 
 class Resolution:

@@ -14,15 +14,15 @@ from edge_monitor.inference.profile import Profile
 from edge_monitor.windows.measures import Measures
 from edge_monitor.windows.quality import Limits
 
-# frozen: the values are working ones without a flicker, so it is the gateway that has stopped
+# `frozen` means working values without a flicker, so it is the gateway that has stopped.
 Activity = Literal["moving", "at_rest", "stalled", "frozen"]
 
-NEARLY_ALL = 0.75  # of the sensors
-NEAR_ZERO = 1 / 8  # of a sensor's mean plus its deviation
-SWITCHED_OFF = 0.5  # of the lowest level in a typical cycle
-LOW_END = 0.25  # of the typical cycle's range
-LEAST_WORKING = 0.75  # of the highest level, for a sensor whose range is narrow
-NEAR_HOME = 0.1  # of the range, from the level at which the cycle ends
+NEARLY_ALL = 0.75  # This is a share of the sensors.
+NEAR_ZERO = 1 / 8  # A sensor reads zero below this share of its mean plus its deviation.
+SWITCHED_OFF = 0.5  # The drive is off below this share of the lowest level in a cycle.
+LOW_END = 0.25  # A level above this share of the cycle's range is a working one.
+LEAST_WORKING = 0.75  # So is one above this share of the highest, if that range is narrow.
+NEAR_HOME = 0.1  # A level is the one at which a cycle ends, if within this share of the range.
 
 
 class Rest:
@@ -30,7 +30,7 @@ class Rest:
         self._idle_swings = limits.idle_swing
         self._witnesses = limits.idle_swing > 0
         self._half_of_points = np.array([each.points / 2 for each in inputs])
-        self._zeros = np.array([-each.mean / each.std for each in inputs])  # normalized
+        self._zeros = np.array([-each.mean / each.std for each in inputs])  # They are normalized.
         self._near_zero = NEAR_ZERO * (np.abs(self._zeros) + 1)
         # Levels are compared as distances from zero, so that their sign does not matter.
         typicals = profile.features.typicals
@@ -61,7 +61,7 @@ class Rest:
 
         size = np.abs(seen.level - self._zeros)
         if (witnesses & (size < self._off_below)).any():
-            return "at_rest"  # the drive is off, although an accumulator may hold its pressure
+            return "at_rest"  # The drive is off, although an accumulator may hold its pressure.
         working = witnesses & (size > self._working_above)
         if (witnesses & at_zero).any():
             # An unloaded machine waits where its cycle ends, perhaps with the pump still running.

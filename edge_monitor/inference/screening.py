@@ -24,16 +24,17 @@ from edge_monitor.windows.ring import Stream
 @dataclass
 class Screened:
     streams: Sequence[Stream]
-    values: Floats  # normalized
+    values: Floats  # They are normalized.
     measures: Measures
-    profile: Profile  # which allows for the resolution of these samples
+    profile: Profile  # It allows for the resolution of these samples.
     described: Doubles
     pull: Doubles
     problems: SensorProblems
-    tripped: dict[int, Evidence]  # switches
+    tripped: dict[int, Evidence]  # The keys are switches.
     # The sensors that are sound, but show something that the model was not trained for.
     unfamiliar: LeftOut = frozenset()
-    novelty: float = math.inf  # above 1, the sensors in use are too few or unlike the training data
+    # Above 1, the sensors in use are too few or unlike the training data.
+    novelty: float = math.inf
 
     @property
     def broken(self) -> LeftOut:

@@ -11,14 +11,14 @@ from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.template import Template, outline_mismatch, running_sums
 
 # These are shares of a cycle.
-LEAST_SKEW = 1 / 1700  # 0.035 s of a minute
-NAMED_SKEW = 1 / 1000  # less is no more than sensors ticking out of step
+LEAST_SKEW = 1 / 1700  # That is 0.035 s of a minute.
+NAMED_SKEW = 1 / 1000  # Less than this is only sensors that tick out of step.
 SHIFTS = [step / 1200 for step in range(-20, 21) if step]
 
-WORTH_MOVING = 0.8  # of the misfit; some shift or other always helps a little
-ODD_SENSOR = 4  # times its expected share of the distance
+WORTH_MOVING = 0.8  # The misfit must fall to this share, since some shift always helps a little.
+ODD_SENSOR = 4  # A sensor fits badly with this many times its expected share of the distance.
 
-Skews = dict[int, float]  # by input, the share of a cycle by which it is late
+Skews = dict[int, float]  # Each sensor is late by this share of a cycle.
 
 
 class SkewCorrector:

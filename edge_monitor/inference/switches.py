@@ -15,7 +15,7 @@ from edge_monitor.windows.normalizer import offsets
 
 NORMAL = State("normal", "ok")
 TRIPPED = State("tripped", "warning", advice="Find out why this switch has changed.")
-HALF_WAY = 0.5  # between off and on
+HALF_WAY = 0.5  # A switch has changed once it is this far from where it was.
 
 
 class Switches:

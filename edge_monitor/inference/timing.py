@@ -19,36 +19,41 @@ from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.base.kernel import kernel
 from edge_monitor.inference.profile import LeftOut, Profile
 
+# The typical cycle is divided into parts, and a part has an edge if it changes by all of these.
+PARTS = 60
+LEAST_HEIGHT = 8  # This multiplies the sensor's noise.
+LEAST_SHARPNESS = 4  # This multiplies the sensor's median change within a part.
+LEAST_SHARE = 0.04  # This multiplies the sensor's whole swing.
+EDGE_PARTS = 3  # So many parts on either side belong to the same edge.
+
+# A stretch around each edge is compared with the window at each shift. Both are shares of a cycle.
+HALF_EDGE = 2 / 60
+SHIFTS = np.arange(-100, 101) / 1200
+GOOD_MATCH = 0.8  # This is a correlation.
+LEAST_SIZE = 0.25  # The edge must have this share of its typical size.
+FAR_PENALTY = 0.1  # A shift costs this much per cycle, so the nearer of two like edges wins.
+
+# An edge may move by the larger of these without any change of timing.
+FAULT_ALLOWANCE = 3  # This multiplies how far the faults of training moved it.
+SCATTER = 3  # This multiplies its standard deviation in made-up windows.
+DRAWS = 32  # So many windows are made up.
+
 # These are shares of a cycle.
-HALF_EDGE = 2 / 60  # the stretch on either side of an edge that is compared
-SHIFTS = np.arange(-100, 101) / 1200  # at which an edge is looked for
 LEAST_STEP_CHANGE = 0.25 / 60
 LEAST_PACE_CHANGE = 0.1 / 60
-STEADY_ALLOWANCE = 0.5 / 60  # An edge that faults can move further says nothing of the pace.
-
-PARTS = 60  # of a cycle, in which edges are looked for
-EDGE_PARTS = 3  # on either side of an edge, which belong to it
-LEAST_HEIGHT = 8  # of an edge, in units of the sensor's noise
-LEAST_SHARPNESS = 4  # of an edge, against the sensor's median change within a part
-LEAST_SHARE = 0.04  # of an edge's height, in the sensor's whole swing
-GOOD_MATCH = 0.8  # correlation
-LEAST_SIZE = 0.25  # of an edge in the window, against the typical one
-FAR_PENALTY = 0.1  # per cycle of shift, so that the nearer of two like edges is taken
-EDGES_FOR_PACE = 4  # with fewer, one that a fault has moved is not outvoted
-FAULT_ALLOWANCE = 3  # times as far as the faults of training moved an edge
-DRAWS = 32  # windows, from which the everyday scatter is measured
-SCATTER = 3  # standard deviations
+STEADY_ALLOWANCE = 0.5 / 60  # An edge that may move further says nothing of the pace.
+EDGES_FOR_PACE = 4  # With fewer edges, one that a fault has moved is not outvoted.
 
 
 class Edge(NamedTuple):
-    at: float  # as a share of the cycle
-    sensors: list[int]  # that show it
+    at: float  # This is a share of the cycle.
+    sensors: list[int]  # These show the edge.
 
 
 class FoundEdge(NamedTuple):
     at: float
     delay: float
-    allowance: float  # the delay that a fault could account for
+    allowance: float  # A fault or everyday scatter could account for this much delay.
 
 
 class Timing:

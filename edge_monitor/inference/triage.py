@@ -102,7 +102,7 @@ class Triage:
             return self._refuse(self._no_cycle, dead)
         if span.kind == "doubtful" and len(lacking) <= self._screen.calibration.most_left_out:
             if window.novelty <= 1 and len(window.broken) == len(lacking):
-                return None  # the data is entirely usual, so the mark was right
+                return None  # The data is entirely usual, so the mark was right.
             reasons = [NOT_AT_ITS_MARK, *self._screen.reasons(lacking | dead)]
             return self.refuse_changed_timing(window) or Judgement("no_cycle", dead, reasons, {})
         return None

@@ -20,10 +20,10 @@ class Measures(NamedTuple):
     delicate_missing: Doubles
     low: Doubles
     high: Doubles
-    flat: Doubles  # the longest run of equal values, other than at the sensor's resting value
+    flat: Doubles  # This is the longest run of equal values, other than at the resting value.
     flat_at_rest: Doubles
-    level: Doubles  # the mean
-    swing: Doubles  # the standard deviation
+    level: Doubles  # This is the mean.
+    swing: Doubles  # This is the standard deviation.
 
     def of_window(self, row: int) -> "Measures":
         return Measures(*[measure[row] for measure in self])

@@ -12,7 +12,7 @@ from edge_monitor.windows.measures import Measures
 from edge_monitor.windows.normalizer import CLIP
 from edge_monitor.windows.ring import Stream
 
-# Shares of one sensor's window: 6 s and 2 s of a 60 s cycle. One point may always be bridged.
+# These are shares of a sensor's window: 6 s and 2 s of a 60 s cycle. One point may always be bridged.
 MAX_MISSING = 0.1
 LONGEST_GAP = 1 / 30
 # A sensor is too slow, and not broken off, if it has under this share of its samples and yet has
@@ -48,7 +48,7 @@ PARTLY_FROZEN = SensorProblem("stuck", "stuck for part of the window")
 OVERLAPPING = SensorProblem(
     "wrong_rate", "wrong rate, its blocks overlap; give their `hz`, or finer timestamps"
 )
-SensorProblems = dict[int, SensorProblem]  # by input
+SensorProblems = dict[int, SensorProblem]  # The keys are sensors, numbered as the inputs are.
 
 
 class Limits(NamedTuple):
@@ -56,11 +56,11 @@ class Limits(NamedTuple):
 
     low: Doubles
     high: Doubles
-    rest: Floats  # the commonest value, such as zero flow, at which it may stay flat for longer
-    flat: Doubles  # the longest run of equal values elsewhere
+    rest: Floats  # At its commonest value, such as zero flow, a sensor may stay flat for longer.
+    flat: Doubles  # This is the longest run of equal values elsewhere.
     flat_at_rest: Doubles
-    idle_swing: Doubles  # it varies less than this only at rest; 0 if it says nothing of that
-    delicate: Flags  # per point: cycles differ too sharply here for a straight line to stand in
+    idle_swing: Doubles  # It varies less than this only at rest. 0 means that it cannot tell.
+    delicate: Flags  # At these points the signal is too sharp for a straight line to stand in.
 
 
 class SensorChecks:
