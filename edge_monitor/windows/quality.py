@@ -12,7 +12,7 @@ from edge_monitor.windows.measures import Measures
 from edge_monitor.windows.normalizer import CLIP
 from edge_monitor.windows.ring import Stream
 
-# These are shares of a sensor's window: 6 s and 2 s of a 60 s cycle. One point may always be bridged.
+# These are shares of a window: 6 s and 2 s of a 60 s cycle. One point may always be bridged.
 MAX_MISSING = 0.1
 LONGEST_GAP = 1 / 30
 # A sensor is too slow, and not broken off, if it has under this share of its samples and yet has
