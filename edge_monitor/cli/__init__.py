@@ -36,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, module in _subcommands():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        summary = (module.__doc__ or "").replace("%", "%%")  # argparse takes `help` for a format.
+        command = commands.add_parser(name, help=summary, description=module.__doc__)
         command.set_defaults(run=module.run)
         module.configure(command)
     try:

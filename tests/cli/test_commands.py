@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from support.press import DESCRIPTION, MACHINE, make_recording
 
+from edge_monitor.cli import history, main
 from edge_monitor.config.bundle import read_bundle
 from edge_monitor.config.load import load_config
 from edge_monitor.recordings.uci import write_recording
@@ -212,6 +213,13 @@ def test_diagnose_and_check_need_no_torch_for_an_anomaly_model(cli, press, tmp_p
     for command in (["diagnose", press / "wear", "--model", model], ["check", "--config", config]):
         output = subprocess.check_output([sys.executable, "-c", script, *command], text=True)
         assert output.splitlines()[-1] == "0 False"
+
+
+def test_a_per_cent_sign_in_a_commands_docstring_does_not_break_the_help(monkeypatch, capsys):
+    monkeypatch.setattr(history, "__doc__", "List 100% of it.")
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    assert "List 100% of it." in capsys.readouterr().out
 
 
 def test_one_table_declares_many_like_assets(tmp_path):
