@@ -5,7 +5,7 @@ import io
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 import numpy as np
@@ -26,6 +26,7 @@ ANOMALY = "anomaly"  # This stands in place of an architecture, for a model with
 NO_DEVIATION = 1.0  # This stands in for the deviation of a sensor that never changed in training.
 
 Kind = Literal["classifier", "anomaly", "untrained"]
+KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 
 
 class Input(msgspec.Struct, frozen=True):
@@ -55,10 +56,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def kind(self) -> Kind:
-        """Format 1 stores no kind, and tells it by the architecture."""
+        """`architecture` holds the name of a classifier's network, or else the kind itself."""
         if not self.architecture:
             return "untrained"
-        return "anomaly" if self.architecture == ANOMALY else "classifier"
+        return KINDS.get(self.architecture, "classifier")
 
 
 class Bundle(NamedTuple):

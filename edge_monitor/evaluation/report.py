@@ -73,7 +73,7 @@ def _about_the_model(result: dict[str, Any]) -> list[Section]:
         for first in range(0, len(matrices), MATRICES_PER_ROW)
     )
     error = result["calibration"]["expected_error"]
-    return [
+    sections = [
         Section("Confusion", "Rows are labels, and columns verdicts.", confusion),
         Section(
             "Calibration",
@@ -81,12 +81,11 @@ def _about_the_model(result: dict[str, Any]) -> list[Section]:
             "Each number counts the verdicts in its bin.",
             charts.calibration(result["calibration"]["bins"]),
         ),
-        Section(
-            "Training curves",
-            "No checkpoint is picked: the last epoch is kept.",
-            charts.curves(result["losses"]),
-        ),
     ]
+    if result["losses"]:
+        caption = "No checkpoint is picked: the last epoch is kept."
+        sections.append(Section("Training curves", caption, charts.curves(result["losses"])))
+    return sections
 
 
 def _inside_the_network(insight: Insight, machine: Machine) -> list[Section]:

@@ -1,4 +1,4 @@
-"""Runs a classifier on labelled windows, and sums up how it did."""
+"""Runs a model on labelled windows, and sums up how it did."""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from edge_monitor.evaluation.judging import (
     stream_batches,
 )
 from edge_monitor.inference.classifier import Classifier
-from edge_monitor.inference.model import open_model
+from edge_monitor.inference.model import Model, open_model
 from edge_monitor.training.examples import Examples
 
 CONFIDENCE_BINS = [0, 0.6, 0.7, 0.8, 0.9, 0.99, 1.01]
@@ -33,10 +33,7 @@ class Outcome(NamedTuple):
 def score(bundle: Bundle, device: torch.device, examples: Examples) -> Outcome:
     machine = bundle.manifest.machine
     model = open_model(bundle, "cuda" if device.type == "cuda" else "cpu")
-    assert isinstance(model.detector, Classifier)
     judgements = judge_examples(model, examples)
-    paths = [model.detector.paths_alone(batch) for batch in stream_batches(model, examples)]
-    network, linear = np.concatenate(paths, axis=1)
     states = np.array([state_numbers(machine, each.verdicts) for each in judgements])
     confidence = [
         [each.verdicts[name].confidence if each.verdicts else 0.0 for name in machine.components]
@@ -44,10 +41,19 @@ def score(bundle: Bundle, device: torch.device, examples: Examples) -> Outcome:
     ]
     return Outcome(
         truth=examples.labels,
-        predictions={"model": states, "network alone": network, "linear path alone": linear},
+        predictions={"model": states} | _paths_alone(model, examples),
         confidence=np.array(confidence),
         ok=np.array([each.status == "ok" for each in judgements]),
     )
+
+
+def _paths_alone(model: Model, examples: Examples) -> dict[str, Integers]:
+    """Only a classifier has two paths that can be scored by themselves."""
+    if not isinstance(model.detector, Classifier):
+        return {}
+    paths = [model.detector.paths_alone(batch) for batch in stream_batches(model, examples)]
+    network, linear = np.concatenate(paths, axis=1)
+    return {"network alone": network, "linear path alone": linear}
 
 
 def summarize(outcomes: list[Outcome], machine: Machine, scored: list[str]) -> dict[str, Any]:

@@ -43,8 +43,9 @@ class Study:
     def add_bundle(self, name: str, bundle: Bundle, test: Examples | None = None) -> None:
         test = test or self._windows(np.ones(len(self._recording), bool))
         self._outcomes.append(score(bundle, self._device, test))
-        self._losses[name] = bundle.manifest.training.get("loss_by_epoch", [])
-        self._insight = self._insight or look_inside(bundle, test)
+        if bundle.manifest.kind == "classifier":
+            self._losses[name] = bundle.manifest.training.get("loss_by_epoch", [])
+            self._insight = self._insight or look_inside(bundle, test)
 
     def add_fold(
         self, fold: Fold, plan: Plan, ablation: bool, on_epoch: Callable[[], None]

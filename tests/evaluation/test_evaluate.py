@@ -6,11 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 from support.press import MACHINE, SLIDING, make_recording
 
-from edge_monitor.config.bundle import read_bundle
+from edge_monitor.config.bundle import KINDS, Bundle, read_bundle, write_bundle
 from edge_monitor.evaluation.folds import make_folds
+from edge_monitor.inference.detector import Detector
+from edge_monitor.inference.judgement import Judgement
+from edge_monitor.inference.model import DETECTORS
 from edge_monitor.inference.profile import Profile
+from edge_monitor.protocol.messages import Verdict
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import cut_examples, measure_inputs
 from edge_monitor.training.learn_profile import RIDGE, learn_profile
@@ -49,6 +54,34 @@ def test_scoring_a_bundle_shows_names_as_text(evaluate, press, tmp_path):
     result, page, _ = evaluate("--model", press / "press.bundle", recording=recording)
     assert (result["windows"], result["accuracy"]["model"]["mean"]) == (8, 1)
     assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+class Optimist(Detector):
+    def __init__(self, bundle, device):
+        self.machine = bundle.manifest.machine
+
+    def judge(self, windows):
+        verdicts = {
+            name: Verdict(component.states[0].name, "ok", 1.0)
+            for name, component in self.machine.components.items()
+        }
+        return [Judgement("", {}, [], verdicts) for _ in windows]
+
+
+def test_a_new_kind_of_detector_is_diagnosed_and_scored(
+    cli, evaluate, press, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(KINDS, "optimist", "optimist")
+    monkeypatch.setitem(DETECTORS, "optimist", f"{__name__}:Optimist")
+    manifest = read_bundle(str(press / "press.bundle")).manifest
+    model = tmp_path / "optimist.bundle"
+    write_bundle(Bundle(structs.replace(manifest, architecture="optimist"), b"", b"", {}), model)
+
+    assert "8 of 8 diagnosed" in cli("diagnose", press / "wear", "--model", model)[2]
+    result, page, _ = evaluate("--model", model, recording=press / "wear")
+    assert [*result["accuracy"]] == ["model"]
+    assert 0 < result["accuracy"]["model"]["mean"] < 1
+    assert re.findall("<h2>(.*?)</h2>", page) == ["Accuracy", "Confusion", "Calibration"]
 
 
 def test_the_ablation_has_the_rows_of_tables_6_and_7(evaluate, press):
