@@ -65,7 +65,7 @@ def add_recording(parser: ArgumentParser) -> None:
     )
 
 
-def hints(options: Namespace) -> Options:
+def how_to_read(options: Namespace) -> Options:
     return Options(options.labels, options.dates, options.timezone, options.hold)
 
 
@@ -74,14 +74,14 @@ def read(options: Namespace, subject: "Machine | Manifest") -> "Recording":
     from edge_monitor.recordings.whole import whole_cycles
 
     machine = subject if isinstance(subject, Machine) else subject.machine
-    recording = whole_cycles(_read_part(options, subject, hints(options)), machine)
+    recording = whole_cycles(_read_part(options, subject, how_to_read(options)), machine)
     _print_warnings(recording)
     return recording
 
 
 def read_as_sent(options: Namespace, manifest: "Manifest") -> "Recording":
     """All that the sensors sent, with short cycles and the samples between cycles."""
-    recording = _read_part(options, manifest, hints(options)._replace(every_sample=True))
+    recording = _read_part(options, manifest, how_to_read(options)._replace(every_sample=True))
     _print_warnings(recording)
     return recording
 

@@ -113,12 +113,13 @@ def _score(work_out: Callable[[], str]) -> str:
 def _draft_if_absent(options: Namespace) -> None:
     path = Path(options.machine)
     if path.suffix == ".toml" and not path.exists():
-        from edge_monitor.recordings.draft import GUESS, draft_machine
+        from edge_monitor.recordings.draft import draft_machine
 
         arguments.check_writable(path)
-        text = draft_machine(options.recording, path.stem, reading.hints(options))
-        path.write_text(text, "utf-8")
-        if GUESS in text:  # a model with the wrong healthy state would alert on a sound machine
+        draft = draft_machine(options.recording, path.stem, reading.how_to_read(options))
+        path.write_text(draft.text, "utf-8")
+        # A model with the wrong healthy state would alert on a sound machine.
+        if draft.is_healthy_guessed:
             raise UserError(
                 f"drafted {path}; put each component's healthy state first, and run this again"
             )

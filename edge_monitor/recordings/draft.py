@@ -44,7 +44,12 @@ class Findings(NamedTuple):
     states: States
 
 
-def draft_machine(path: Path, name: str, options: Options) -> str:
+class Draft(NamedTuple):
+    text: str
+    is_healthy_guessed: bool  # Some component's labels do not say which state is the healthy one.
+
+
+def draft_machine(path: Path, name: str, options: Options) -> Draft:
     with open_files(path) as files:
         if is_uci(path, files, None):
             findings = _from_uci(files)
@@ -60,9 +65,12 @@ def draft_machine(path: Path, name: str, options: Options) -> str:
         "[sensors]",
         *findings.sensor_lines,
     ]
+    is_healthy_guessed = False
     for component, cells in findings.states.items():
-        lines += _component_lines(component, cells)
-    return "\n".join(lines) + "\n"
+        if labels := _labels_by_state(component, cells):
+            lines += _component_lines(component, labels)
+            is_healthy_guessed |= not any(map(_is_healthy, labels))
+    return Draft("\n".join(lines) + "\n", is_healthy_guessed)
 
 
 def _from_tables(files: list[File], options: Options) -> Findings:
@@ -166,13 +174,17 @@ def _from_uci(files: list[File]) -> Findings:
     return Findings([f"window = {{ seconds = {seconds:g} }}"], sensor_lines, states)
 
 
-def _component_lines(name: str, cells: list[str]) -> list[str]:
-    """A column that cannot be a component gives no lines."""
+def _labels_by_state(name: str, cells: list[str]) -> dict[str, str]:
+    """A column that cannot be a component gives none."""
     labels = {as_name(cell).lower(): cell.strip() for cell in cells if as_name(cell)}
     if "" in cells and not any(map(_is_healthy, labels)):
         labels = {"healthy": "healthy"} | labels
     if not 2 <= len(labels) <= MAX_STATES or name == DATA or UNKNOWN in labels:
-        return []
+        return {}
+    return labels
+
+
+def _component_lines(name: str, labels: dict[str, str]) -> list[str]:
     healthy_first = sorted(labels, key=lambda state: not _is_healthy(state))
     note = "the healthy one first" if _is_healthy(healthy_first[0]) else GUESS
     lines = ["", f"[components.{_key(name)}]", f"states = [  # {note}"]

@@ -235,7 +235,7 @@ def test_a_draft_reads_the_table_that_it_came_from(tmp_path):
     (tmp_path / "week.csv").write_text(table)
     (tmp_path / "week.labels.csv").write_text(LABELS)
     machine = msgspec.toml.decode(
-        draft_machine(tmp_path / "week.csv", "my press", Options()), type=Machine
+        draft_machine(tmp_path / "week.csv", "my press", Options()).text, type=Machine
     )
     assert machine.sensors == {"Druck": Sensor(100, "bar"), "Flow_rate": Sensor(10), "T": Sensor(1)}
     assert [state.name for state in machine.components["seal"].states] == ["tight", "worn", "blown"]
@@ -244,7 +244,7 @@ def test_a_draft_reads_the_table_that_it_came_from(tmp_path):
 
 
 def test_a_draft_of_the_uci_layout(press):
-    machine = msgspec.toml.decode(draft_machine(press / "wear", "p", Options()), type=Machine)
+    machine = msgspec.toml.decode(draft_machine(press / "wear", "p", Options()).text, type=Machine)
     assert (machine.window, machine.sensors["F"]) == (Windowing(20), Sensor(10))
     assert read_recording(press / "wear", machine).labels[::2, 0].tolist() == [0, 1, 2, 0]
 
