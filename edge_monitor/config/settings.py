@@ -14,8 +14,10 @@ from edge_monitor.protocol import topics
 Device = Literal["auto", "cpu", "cuda"]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 
-MAX_ASSETS = 10_000  # of one table
-# Of `disk_cap_mb`.
+PLAIN_PORT = 1883
+TLS_PORT = 8883
+MAX_ASSETS = 10_000  # One table may stand for this many.
+# These are shares of `disk_cap_mb`.
 SHARES = {"history": 0.1, "journal": 0.3, "recordings": 0.55}
 
 
@@ -57,12 +59,12 @@ class Broker(Table, frozen=True):
 
     @property
     def uses_tls(self) -> bool:
-        implied = self.port == 8883 or bool(self.ca_file or self.cert_file)
+        implied = self.port == TLS_PORT or bool(self.ca_file or self.cert_file)
         return implied if self.tls is None else self.tls
 
     @property
     def address(self) -> tuple[str, int]:
-        return self.host, self.port or (8883 if self.uses_tls else 1883)
+        return self.host, self.port or (TLS_PORT if self.uses_tls else PLAIN_PORT)
 
     def __str__(self) -> str:
         return "{}:{}".format(*self.address)
@@ -72,7 +74,7 @@ class Http(Table, frozen=True):
     host: str = "127.0.0.1"
     port: Port = 8750
     token_file: str = ""
-    names: list[str] = field(default_factory=list)  # by which browsers reach it
+    names: list[str] = field(default_factory=list)  # Browsers reach the dashboard by these.
     cert_file: str = ""
     key_file: str = ""
 
@@ -85,12 +87,13 @@ class Http(Table, frozen=True):
     @property
     def url(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"http{'s' * bool(self.cert_file)}://{host}:{self.port}/"
+        scheme = "https" if self.cert_file else "http"
+        return f"{scheme}://{host}:{self.port}/"
 
 
 class Asset(Table, frozen=True):
     model: str = ""
-    machine: str = ""  # in place of a model, to record only
+    machine: str = ""  # An asset that is only recorded has this in place of a model.
     record: Literal["alerts", "all", "nothing"] | None = None
     topics: list[str] = field(default_factory=list)
     format: Format = "native"
@@ -127,9 +130,11 @@ class Asset(Table, frozen=True):
         return [t.replace("{asset}", asset) for t in self.topics] or [topics.sensor(asset, "+")]
 
     def check_against(self, machine: Machine) -> None:
-        self.windowing(machine)
+        self.windowing(machine)  # This refuses a hop for a machine with cycles.
+        known = [*machine.sensors, MARK]
         for tag, target in self.tags.items():
-            if (sensor := Tag.of(target).sensor) not in (known := [*machine.sensors, MARK]):
+            sensor = Tag.of(target).sensor
+            if sensor not in known:
                 raise UserError(
                     f"the tag {tag!r} is mapped to {sensor!r}, which {machine.name} does not "
                     f"have; {suggest(sensor, known)}"
@@ -166,7 +171,7 @@ class Config(Table, frozen=True):
         return self.assets[name]
 
     def share_of_disk(self, use: str) -> int:
-        """In bytes."""
+        """The bytes that one of `SHARES` may take."""
         return int(self.disk_cap_mb * 1e6 * SHARES[use])
 
 
@@ -174,8 +179,10 @@ def expand(pattern: str) -> list[str]:
     """As a shell would: `rig{01..40}` or `{north,south}-press`."""
     if not (match := re.fullmatch(r"([^{]*)\{([^{}]+)\}(.*)", pattern)):
         return [pattern]
-    before, choices, rest = match[1], match[2].split(","), expand(match[3])
-    if ends := re.fullmatch(r"(\d{1,9})\.\.(\d{1,9})", match[2]):
+    before, in_braces, remainder = match.groups()
+    choices = in_braces.split(",")
+    rest = expand(remainder)
+    if ends := re.fullmatch(r"(\d{1,9})\.\.(\d{1,9})", in_braces):
         numbers = range(int(ends[1]), int(ends[2]) + 1)[: MAX_ASSETS + 1]
         choices = [str(number).zfill(len(ends[1])) for number in numbers]
     if not 0 < len(choices) * len(rest) <= MAX_ASSETS:

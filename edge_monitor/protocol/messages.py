@@ -18,7 +18,7 @@ Condition = Literal["good", "maintenance_required", "out_of_specification", "fai
 # Each severity has a sign, so that colour never stands alone.
 SIGNS = {"ok": "·", "advisory": "●", "warning": "▲", "critical": "■"}
 Short = Annotated[str, msgspec.Meta(max_length=128)]
-LONGEST_SHELF = 90 * 86_400  # seconds
+LONGEST_SHELF = 90 * 86_400  # This is in seconds.
 MAX_SEQ = 2**53  # Every reader of JSON can count up to here.
 
 

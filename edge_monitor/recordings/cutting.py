@@ -9,8 +9,8 @@ from edge_monitor.base.errors import UserError, suggest
 from edge_monitor.config.machine import Machine
 from edge_monitor.payloads.limits import PER_SECOND
 from edge_monitor.recordings.layout import (
-    Layout,
     Leftover,
+    RowLayout,
     Stretches,
     find_leftovers,
     lay_out_cycles,
@@ -32,7 +32,7 @@ MIN_PAUSE_SAMPLES = 3
 SensorSeries = dict[str, Series]
 
 
-class Cutter:
+class TableCutter:
     """The first table settles each sensor's rate, which is never above the native one."""
 
     def __init__(self, machine: Machine, options: Options) -> None:
@@ -161,7 +161,7 @@ class Cutter:
             raise UserError(f"{name} spans over {MAX_SAMPLES:.0e} samples; export a shorter time")
 
     def _outside(
-        self, series: SensorSeries, layout: Layout, leftovers: list[Leftover], row_seconds: float
+        self, series: SensorSeries, layout: RowLayout, leftovers: list[Leftover], row_seconds: float
     ) -> list[list[Piece]]:
         streams: list[dict[str, Floats]] = [{} for _ in leftovers]
         if self._every_sample and leftovers:

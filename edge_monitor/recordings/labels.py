@@ -15,7 +15,7 @@ from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import UNLABELLED, Recording
 from edge_monitor.recordings.sheet import Sheet, key_of
 from edge_monitor.recordings.sheet_files import read_sheet
-from edge_monitor.recordings.times import DATED, DAY, Kind, read_times
+from edge_monitor.recordings.times import DATED, DAY, TimeKind, read_times
 
 # The headings that each column may have.
 FILE = ["file", "filename", "path"]
@@ -66,7 +66,7 @@ class Labels:
         return named
 
     def coverage(
-        self, recording: Recording, kind: Kind, tables: list[File], table_numbers: Integers
+        self, recording: Recording, kind: TimeKind, tables: list[File], table_numbers: Integers
     ) -> list[Flags]:
         """For each row, the cycles that it covers. `table_numbers` has each cycle's table."""
         covered = [np.ones(len(recording), bool) for _ in self.sheet.lines]
@@ -118,7 +118,9 @@ class Labels:
             recording, labels=labels, label_cells=label_cells, missed_faults=tuple(missed_faults)
         )
 
-    def _spans(self, start_heading: str, end_heading: str, kind: Kind) -> tuple[Doubles, Doubles]:
+    def _spans(
+        self, start_heading: str, end_heading: str, kind: TimeKind
+    ) -> tuple[Doubles, Doubles]:
         """Each row's start and end. An empty cell leaves that side open."""
         starts = np.nan_to_num(self._times(start_heading, kind), nan=-np.inf)
         ends = np.nan_to_num(self._times(end_heading, kind), nan=np.inf)
@@ -131,7 +133,7 @@ class Labels:
             raise UserError(f"{where}: it does not end after its start")
         return starts, ends
 
-    def _times(self, heading: str, recording_kind: Kind) -> Doubles:
+    def _times(self, heading: str, recording_kind: TimeKind) -> Doubles:
         """Refuses times that cannot be compared with those of the recording."""
         seconds, kind = read_times(self.sheet, heading, self._options)
         dated = [each in DATED for each in (kind, recording_kind)]

@@ -19,7 +19,7 @@ class Stretches(NamedTuple):
     ends: Doubles
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     starts: Doubles
     lasted: Doubles  # Seconds of each row before the next one starts or the data ends.
     marked: bool = True  # The rows are known to start where cycles do.
@@ -36,7 +36,7 @@ class Leftover(NamedTuple):
 
 def lay_out_cycles(
     stretches: Stretches, marks: Doubles | None, seconds: float, held: bool
-) -> Layout:
+) -> RowLayout:
     """A row for each cycle. `held` says that values stand beyond the last sample."""
     data_start = stretches.starts[:1]
     data_end = stretches.ends[-1]
@@ -45,9 +45,9 @@ def lay_out_cycles(
         followed_by_samples = marks < data_end - SAME_START * seconds
         starts = marks[distinct & followed_by_samples]
         if len(starts):
-            return Layout(starts, _lasted(starts, data_end, seconds))
+            return RowLayout(starts, _lasted(starts, data_end, seconds))
     if data_end - data_start[0] < ONE_CYCLE * seconds:
-        return Layout(data_start, _lasted(data_start, np.inf if held else data_end, seconds))
+        return RowLayout(data_start, _lasted(data_start, np.inf if held else data_end, seconds))
 
     rows = (stretches.ends - stretches.starts) / seconds
     if np.allclose(rows, rows.round(), rtol=0, atol=ROUNDING):
@@ -55,19 +55,19 @@ def lay_out_cycles(
     counts = np.ceil(rows).astype(int)
     starts = _row_starts(stretches, counts, seconds)
     lasted = np.minimum(np.repeat(stretches.ends, counts) - starts, seconds)
-    return Layout(starts, lasted, marked=False)
+    return RowLayout(starts, lasted, marked=False)
 
 
-def lay_out_slices(stretches: Stretches, seconds: float) -> Layout:
+def lay_out_slices(stretches: Stretches, seconds: float) -> RowLayout:
     """As many whole rows as fit into each stretch."""
     counts = ((stretches.ends - stretches.starts) / seconds + ROUNDING).astype(int)
     starts = _row_starts(stretches, counts, seconds)
     stretch = np.repeat(np.arange(len(counts)), counts)
-    return Layout(starts, np.full(len(starts), float(seconds)), stretch=stretch)
+    return RowLayout(starts, np.full(len(starts), float(seconds)), stretch=stretch)
 
 
 def find_leftovers(
-    layout: Layout, stretches: Stretches, longest: float, shortest: float
+    layout: RowLayout, stretches: Stretches, longest: float, shortest: float
 ) -> list[Leftover]:
     """The times within the stretches that no row covers, in parts of `longest` seconds at most."""
     gap_starts = np.append(-np.inf, layout.starts + layout.lasted)

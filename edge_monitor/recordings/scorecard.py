@@ -26,8 +26,8 @@ ROUNDING = 0.005  # A time in a message is exact to within these seconds.
 
 
 @dataclass
-class Entry:
-    """One cycle or window."""
+class Slot:
+    """The place of one cycle or window in the table, and what became of it."""
 
     start: float
     seconds: float
@@ -57,16 +57,16 @@ class Scorecard:
         self._window = settings.windowing(machine)
         self._tolerance = START_TOLERANCE * self._window.period
         self._has_marked_cycles = recording.marked and not self._window.hop
-        self._entries = self._expected()  # They stay in the order of their starts.
+        self._slots = self._expected()  # They stay in the order of their starts.
         self._diagnosed_starts: list[float] = []
 
     @property
     def has_results(self) -> bool:
-        return not all(entry.missing for entry in self._entries)
+        return not all(slot.missing for slot in self._slots)
 
     @property
     def missing(self) -> int:
-        return sum(entry.missing for entry in self._entries)
+        return sum(slot.missing for slot in self._slots)
 
     def has_diagnosis_at(self, start: float, tolerance: float | None = None) -> bool:
         tolerance = self._tolerance if tolerance is None else tolerance
@@ -79,74 +79,74 @@ class Scorecard:
         if self.has_diagnosis_at(start, ROUNDING):  # A broker may deliver a message twice.
             return
         bisect.insort(self._diagnosed_starts, start)
-        self._entry_for(start).diagnosis = diagnosis
+        self._slot_for(start).diagnosis = diagnosis
 
     def add_rest(self, start: float) -> None:
         """Notes a window in which the machine was at rest, and which so gets no diagnosis."""
         if not self.has_diagnosis_at(start, ROUNDING):
-            self._entry_for(start).at_rest = True
+            self._slot_for(start).at_rest = True
 
     def table(self) -> str:
         """Neighbours that read the same share a line."""
         components = list(self._machine.components)
         lines = [["seconds" if self._window.hop else "cycles", *components, "status"]]
-        alike = groupby(self._entries, key=lambda entry: (entry.counted, self._cells(entry)))
-        for (_, cells), entries in alike:
-            lines.append([self._name(list(entries)), *cells])
+        alike = groupby(self._slots, key=lambda slot: (slot.counted, self._cells(slot)))
+        for (_, cells), slots in alike:
+            lines.append([self._name(list(slots)), *cells])
 
         summary = self._counts()
         labelled = 0
         right: Counter[str] = Counter()
-        for entry in self._entries:
-            if truth := self._truth(entry):
+        for slot in self._slots:
+            if truth := self._truth(slot):
                 labelled += 1
-                right.update(name for name in components if _state(entry, name) == truth[name])
+                right.update(name for name in components if _state(slot, name) == truth[name])
         if labelled:
             lines.append(["right", *(f"{right[name]}/{labelled}" for name in components), ""])
             states = labelled * len(components)
             summary += f"; {right.total()} of {states} states right ({right.total() / states:.2%})"
         return f"{format_columns(lines)}\n{summary}"
 
-    def _expected(self) -> list[Entry]:
+    def _expected(self) -> list[Slot]:
         recording = self._recording
         if self._has_marked_cycles:
-            return list(map(Entry, self._times, recording.durations().tolist()))
+            return list(map(Slot, self._times, recording.durations().tolist()))
         if not self._window.hop:
             return []
         schedule = Sliding(self._window.seconds, self._window.hop)
-        entries = []
+        slots = []
         edges = np.flatnonzero(np.diff(recording.stretches(), prepend=-1, append=-1))
         for first, stop in pairwise(edges.tolist()):
             schedule.resume(self._times[first])
             data_end = self._times[stop - 1] + recording.pieces(stop - 1)[-1].end
             span = schedule.next()
             while schedule.is_owed(span, data_end):
-                entries.append(Entry(span.start, self._window.seconds))
+                slots.append(Slot(span.start, self._window.seconds))
                 schedule.close(span)
                 span = schedule.next()
-        return entries
+        return slots
 
-    def _entry_for(self, start: float) -> Entry:
-        """The nearest entry that is still waiting for its window, or else a new one."""
-        index = bisect.bisect(self._entries, start, key=lambda entry: entry.start)
+    def _slot_for(self, start: float) -> Slot:
+        """The nearest slot that is still waiting for its window, or else a new one."""
+        index = bisect.bisect(self._slots, start, key=lambda slot: slot.start)
         waiting = [
-            entry
-            for entry in self._entries[max(0, index - 1) : index + 1]
-            if entry.missing and abs(entry.start - start) <= self._tolerance
+            slot
+            for slot in self._slots[max(0, index - 1) : index + 1]
+            if slot.missing and abs(slot.start - start) <= self._tolerance
         ]
         if waiting:
-            return min(waiting, key=lambda entry: abs(entry.start - start))
-        unexpected = Entry(start, self._window.seconds, counted=not self._has_marked_cycles)
-        self._entries.insert(index, unexpected)
+            return min(waiting, key=lambda slot: abs(slot.start - start))
+        unexpected = Slot(start, self._window.seconds, counted=not self._has_marked_cycles)
+        self._slots.insert(index, unexpected)
         return unexpected
 
     def _counts(self) -> str:
-        counted = [entry for entry in self._entries if entry.counted]
-        diagnoses = [entry.diagnosis for entry in counted if entry.diagnosis]
+        counted = [slot for slot in self._slots if slot.counted]
+        diagnoses = [slot.diagnosis for slot in counted if slot.diagnosis]
         text = f"{len(diagnoses)} of {len(counted)} diagnosed"
         if no_verdict := sum(diagnosis.status == "no_verdict" for diagnosis in diagnoses):
             text += f", {no_verdict} of them with no verdict"
-        if at_rest := sum(entry.at_rest for entry in counted):
+        if at_rest := sum(slot.at_rest for slot in counted):
             text += f"; {at_rest} at rest"
         if missing := self.missing:
             text += f"; {missing} missing"
@@ -154,54 +154,54 @@ class Scorecard:
             text += f"; {others} more outside the marked cycles"
         return text
 
-    def _cells(self, entry: Entry) -> list[str]:
-        if entry.diagnosis is None:
+    def _cells(self, slot: Slot) -> list[str]:
+        if slot.diagnosis is None:
             states = ["-" for _ in self._machine.components]
-            return [*states, "at rest" if entry.at_rest else "missing"]
-        truth = self._truth(entry)
+            return [*states, "at rest" if slot.at_rest else "missing"]
+        truth = self._truth(slot)
         cells = []
         for component in self._machine.components:
-            state = _state(entry, component)
+            state = _state(slot, component)
             if truth and state != truth[component]:
                 state += f" (label: {truth[component]})"
             cells.append(state)
-        status: str = entry.diagnosis.status
-        if entry.diagnosis.reasons:
-            status += f" ({'; '.join(entry.diagnosis.reasons)})"
+        status: str = slot.diagnosis.status
+        if slot.diagnosis.reasons:
+            status += f" ({'; '.join(slot.diagnosis.reasons)})"
         return [*cells, status]
 
-    def _truth(self, entry: Entry) -> dict[str, str]:
+    def _truth(self, slot: Slot) -> dict[str, str]:
         """Each component's label. It is empty where there is none, or the labels change."""
-        if self._recording.labels is None or not entry.counted:
+        if self._recording.labels is None or not slot.counted:
             return {}
-        edge = ROUNDING if self._window.hop else LABEL_TOLERANCE * entry.seconds
-        first = self._row_at(entry.start + edge)
-        last = self._row_at(entry.start + entry.seconds - edge)
+        edge = ROUNDING if self._window.hop else LABEL_TOLERANCE * slot.seconds
+        first = self._row_at(slot.start + edge)
+        last = self._row_at(slot.start + slot.seconds - edge)
         labels, *later = self._recording.labels[first : last + 1].tolist()
         if UNLABELLED in labels or any(other != labels for other in later):
             return {}
         pairs = zip(self._machine.components.items(), labels, strict=True)
         return {name: component.states[label].name for (name, component), label in pairs}
 
-    def _name(self, entries: list[Entry]) -> str:
+    def _name(self, slots: list[Slot]) -> str:
         """What the first column calls these neighbours."""
         if self._window.hop:
             origin = self._times[0] - self._first_number * self._recording.seconds
-            start = entries[0].start - origin
-            end = entries[-1].start + self._window.seconds - origin
+            start = slots[0].start - origin
+            end = slots[-1].start + self._window.seconds - origin
             return f"{start:.7g}-{end:.7g}"
-        first = self._first_number + self._row_at(entries[0].start + ROUNDING)
-        last = self._first_number + self._row_at(entries[-1].start + ROUNDING)
-        if entries[0].counted:
+        first = self._first_number + self._row_at(slots[0].start + ROUNDING)
+        last = self._first_number + self._row_at(slots[-1].start + ROUNDING)
+        if slots[0].counted:
             return f"{first}-{last}" if last > first else str(first)
-        side = "before" if entries[0].start < self._times[0] else "after"
-        return f"{len(entries)} {side} {first}"
+        side = "before" if slots[0].start < self._times[0] else "after"
+        return f"{len(slots)} {side} {first}"
 
     def _row_at(self, t: float) -> int:
         return max(0, bisect.bisect(self._times, t) - 1)
 
 
-def _state(entry: Entry, component: str) -> str:
-    if entry.diagnosis is None or component not in entry.diagnosis.components:
+def _state(slot: Slot, component: str) -> str:
+    if slot.diagnosis is None or component not in slot.diagnosis.components:
         return "-"
-    return entry.diagnosis.components[component].state
+    return slot.diagnosis.components[component].state

@@ -17,7 +17,7 @@ from edge_monitor.recordings.names import as_shown
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.sheet import INDEX, Sheet, first_match, key_of
 from edge_monitor.recordings.sheet_files import read_sheet
-from edge_monitor.recordings.times import UNITS, Kind, Times, read_times
+from edge_monitor.recordings.times import UNITS, TimeKind, Times, read_times
 
 TIME = ["time", "timestamp", "datetime", "t", "ts", "zeit", "zeitstempel", "date", "datum"]
 TIME += [f"{word}_{unit}" for word in ("time", "timestamp") for unit in (*UNITS, "utc")]
@@ -45,7 +45,7 @@ class Series(NamedTuple):
 @dataclass
 class Signals:
     sheet: Sheet
-    kind: Kind
+    kind: TimeKind
     # A signal is read only when it is called for, by its name in the file: few may be wanted.
     readers: dict[str, Callable[[], Series]]
 

@@ -8,12 +8,12 @@ import numpy as np
 from edge_monitor.base.errors import UserError
 from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.archive import TABLES, File
-from edge_monitor.recordings.cutting import Cutter
+from edge_monitor.recordings.cutting import TableCutter
 from edge_monitor.recordings.labels import Labels
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.recordings.signals import read_signals
-from edge_monitor.recordings.times import DATED, Kind
+from edge_monitor.recordings.times import DATED, TimeKind
 
 # Files whose names begin like this hold no samples.
 PROSE = ("readme", "license", "licence", "description", "documentation")
@@ -55,9 +55,9 @@ def _natural_order(file: File) -> str:
 
 def read_tables(files: list[File], machine: Machine, options: Options) -> Recording:
     tables, labels = find_tables(files, machine, options)
-    cutter = Cutter(machine, options)
+    cutter = TableCutter(machine, options)
     parts = []
-    file_of_kind: dict[Kind, File] = {}
+    file_of_kind: dict[TimeKind, File] = {}
     for file in tables:
         signals = read_signals(file, machine, options)
         file_of_kind[signals.kind] = file

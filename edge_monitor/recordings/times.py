@@ -29,13 +29,13 @@ WRITTEN = (
 
 # A "zoned" time is a date with its zone, and a "local" one is a date that is taken as UTC.
 # An "elapsed" time is in seconds from an unknown moment, and a "counted" one is in no known unit.
-Kind = Literal["zoned", "local", "elapsed", "counted"]
-DATED: tuple[Kind, ...] = ("zoned", "local")
+TimeKind = Literal["zoned", "local", "elapsed", "counted"]
+DATED: tuple[TimeKind, ...] = ("zoned", "local")
 
 
 class Times(NamedTuple):
     seconds: Doubles  # An empty cell gives NaN.
-    kind: Kind
+    kind: TimeKind
 
 
 def read_times(sheet: Sheet, heading: str, options: Options, date: str | None = None) -> Times:
@@ -80,7 +80,7 @@ def _numbers(sheet: Sheet, heading: str) -> Times:
 
 def _iso(texts: Any) -> Times | None:
     """Arrow reads ISO 8601 fifty times as fast as `_WrittenTimes` does. Other times give None."""
-    kinds: dict[Kind, str | None] = {"zoned": "UTC", "local": None}
+    kinds: dict[TimeKind, str | None] = {"zoned": "UTC", "local": None}
     for kind, zone in kinds.items():
         try:
             texts[:1].cast(pa.timestamp("ns", zone))  # The first row fails sooner than all.

@@ -14,7 +14,12 @@ from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.plan import Plan
 
 FOLDS = 4
-ALLOWANCE = 1.5  # This multiplies the distance that 99% of held-back windows stay within.
+# Each figure of a `Calibration` is this quantile over the held-back windows.
+USUAL_QUANTILE = 0.99
+COMMON_QUANTILE = 0.95
+FAMILIAR_QUANTILE = 0.75
+REMOTE_QUANTILE = 0.95
+ALLOWANCE = 1.5  # This multiplies the distance at `USUAL_QUANTILE`.
 MISLABELLED = 0.003  # This share is assumed, so that one wild window cannot set a weight by itself.
 LINEAR_WEIGHTS = np.geomspace(0.5, 0.001, 28)
 TEMPERATURES = np.geomspace(1, 4, 13)
@@ -52,6 +57,7 @@ def calibrate(
     incomplete = sample.values.copy()
     held_back = _hold_back(inputs, states, sample, augment.leave_out(incomplete, 1.0))
 
+    # The axes are those of `Calibration.trust`. With no twin, the network has all the weight.
     trust = np.zeros((2, 2, len(states)))
     trust[:, 0] = 1
     if twin:
@@ -68,10 +74,10 @@ def calibrate(
     least_distance = LEAST_DISTANCE_PER_SENSOR * len(inputs)
     return Calibration(
         trust=trust,
-        usual=ALLOWANCE * max(np.quantile(distances, 0.99), least_distance),
-        common=max(np.quantile(distances, 0.95), least_distance),
-        familiar=max(np.quantile(held_back.remoteness, 0.75), LEAST_REMOTENESS),
-        remote=max(np.quantile(held_back.remoteness, 0.95), LEAST_REMOTENESS),
+        usual=ALLOWANCE * max(np.quantile(distances, USUAL_QUANTILE), least_distance),
+        common=max(np.quantile(distances, COMMON_QUANTILE), least_distance),
+        familiar=max(np.quantile(held_back.remoteness, FAMILIAR_QUANTILE), LEAST_REMOTENESS),
+        remote=max(np.quantile(held_back.remoteness, REMOTE_QUANTILE), LEAST_REMOTENESS),
         most_left_out=most_left_out(inputs) if twin or is_anomaly else 0,
     )
 

@@ -12,6 +12,7 @@ from edge_monitor.windows.normalizer import CLIP, Normalized, offsets, pool
 from edge_monitor.windows.quality import Limits
 
 ENOUGH_WINDOWS = 500  # Looking at more would change nothing.
+NOISE_WINDOWS = 200  # The noise is measured on this many.
 LEAST_MARGIN = 1e-3
 # A sensor shows that the machine works if it always swings by both of these.
 SWING_OVER_NOISE = 6
@@ -20,6 +21,7 @@ IDLE_SWING = 1 / 3  # Below this share of its least swing in training, a sensor 
 # A corner is sharp if it is both of these.
 CORNER_OVER_MEDIAN = 4
 LEAST_CORNER = 0.05
+LEAST_POINTS_FOR_CORNERS = 5
 
 
 def learn_limits(inputs: list[Input], data: Normalized) -> Limits:
@@ -72,7 +74,7 @@ def _flat_limit(longest: Doubles, points: Doubles) -> Doubles:
 def _noise(stream: Floats) -> float:
     if stream.shape[1] < 2:
         return 0.0
-    return float(np.median(np.abs(np.diff(stream[:200], axis=1))))
+    return float(np.median(np.abs(np.diff(stream[:NOISE_WINDOWS], axis=1))))
 
 
 def _commonest(stream: Floats) -> float:
@@ -82,7 +84,7 @@ def _commonest(stream: Floats) -> float:
 
 def _delicate(stream: Floats) -> Flags:
     """The points near a corner of the signal that is much sharper than its noise."""
-    if stream.shape[1] < 5:
+    if stream.shape[1] < LEAST_POINTS_FOR_CORNERS:
         return np.zeros(stream.shape[1], bool)
     some = pool(stream[_thinned(len(stream))], MAX_POINTS)  # Finer than that, noise hides corners.
     corners = np.abs(np.diff(np.pad(some, ((0, 0), (1, 1)), "edge"), 2, axis=1)).mean(0)

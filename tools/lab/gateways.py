@@ -4,7 +4,7 @@ import json
 import struct
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -12,8 +12,12 @@ from edge_monitor.payloads.sparkplug_schema import Payload
 from edge_monitor.recordings.numbers import as_written
 from edge_monitor.recordings.recording import Recording
 
-Sample = tuple[float, str, float]  # time, sensor, value
+Sample = tuple[float, str, float]  # It has a time, a sensor and a value.
+TIME: Final = 0
+SENSOR: Final = 1
 Messages = Iterator[tuple[str, bytes]]
+
+SPARKPLUG_FLOAT = 9
 
 
 def _json(message: object) -> bytes:
@@ -36,23 +40,23 @@ def _by(samples: list[Sample], field: int) -> dict[Any, list[Sample]]:
 
 
 def _native(topic: str, samples: list[Sample]) -> Messages:
-    for sensor, block in _by(samples, 1).items():
+    for sensor, block in _by(samples, SENSOR).items():
         values = [v for *_, v in block]
         yield (
             f"{topic}/{sensor}",
-            _json({"t": block[0][0], "v": values if values[1:] else values[0]}),
+            _json({"t": block[0][TIME], "v": values if values[1:] else values[0]}),
         )
 
 
 def _float32(topic: str, samples: list[Sample]) -> Messages:
-    for sensor, block in _by(samples, 1).items():
+    for sensor, block in _by(samples, SENSOR).items():
         values = np.array([v for *_, v in block], "<f4").tobytes()
-        yield f"{topic}/{sensor}", struct.pack("<df", block[0][0], 0) + values
+        yield f"{topic}/{sensor}", struct.pack("<df", block[0][TIME], 0) + values
 
 
 def _kepware(topic: str, samples: list[Sample]) -> Messages:
     rows = [{"id": f"Line.PLC.{s}", "v": v, "q": True, "t": _ms(t)} for t, s, v in samples]
-    yield topic, _json({"timestamp": _ms(samples[-1][0]), "values": rows[::-1]})
+    yield topic, _json({"timestamp": _ms(samples[-1][TIME]), "values": rows[::-1]})
 
 
 def _telegraf(topic: str, samples: list[Sample]) -> Messages:
@@ -63,7 +67,7 @@ def _telegraf(topic: str, samples: list[Sample]) -> Messages:
             "fields": {s: v for _, s, v in row},
             "timestamp": _ms(t),
         }
-        for t, row in _by(samples, 0).items()
+        for t, row in _by(samples, TIME).items()
     ]
     yield topic, _json({"metrics": metrics} if metrics[1:] else metrics[0])
 
@@ -76,13 +80,13 @@ def _siemens(topic: str, samples: list[Sample]) -> Messages:
 def _opcua(topic: str, samples: list[Sample]) -> Messages:
     messages = [
         {"Payload": {s: {"Value": v, "SourceTimestamp": _iso(t)} for _, s, v in row}}
-        for t, row in _by(samples, 0).items()
+        for t, row in _by(samples, TIME).items()
     ]
     yield topic, _json({"MessageType": "ua-data", "Messages": messages})
 
 
 def _neuron(topic: str, samples: list[Sample]) -> Messages:
-    for t, row in _by(samples, 0).items():
+    for t, row in _by(samples, TIME).items():
         values = {s: v for _, s, v in row}
         yield topic, _json({"timestamp": _ms(t), "node": "plc", "values": values, "errors": {}})
 
@@ -95,20 +99,22 @@ def _umh(topic: str, samples: list[Sample]) -> Messages:
 def _influx(topic: str, samples: list[Sample]) -> Messages:
     lines = [
         f"rig,host=gw {','.join(f'{s}={v}' for _, s, v in row)} {_ms(t) * 10**6}"
-        for t, row in _by(samples, 0).items()
+        for t, row in _by(samples, TIME).items()
     ]
     yield topic, "\n".join(lines).encode()
 
 
 class _Sparkplug:
     def __init__(self, sensors: list[str]) -> None:
-        self._aliases, self._seq = {sensor: n for n, sensor in enumerate(sensors, 1)}, 0
+        self._aliases = {sensor: n for n, sensor in enumerate(sensors, 1)}
+        self._seq = 0
 
     def __call__(self, topic: str, samples: list[Sample]) -> Messages:
-        node, now = topic.rpartition("/")[2], _ms(samples[0][0])
+        node = topic.rpartition("/")[2]
+        now = _ms(samples[0][TIME])
         if not self._seq:
             born = [
-                {"name": s, "alias": n, "datatype": 9, "is_null": True}
+                {"name": s, "alias": n, "datatype": SPARKPLUG_FLOAT, "is_null": True}
                 for s, n in self._aliases.items()
             ]
             birth = Payload(timestamp=now - 1000, seq=0, metrics=born)
@@ -151,7 +157,8 @@ def publish_as(
     for cycle in range(len(recording)):
         batches: dict[int, list[Sample]] = {}
         for sensor, stream in recording.streams.items():
-            hz, origin = recording.hz(sensor), start + cycle * recording.seconds
+            hz = recording.hz(sensor)
+            origin = start + cycle * recording.seconds
             for n, value in enumerate(as_written(stream[cycle])):
                 batch = batches.setdefault(int(n * per_second / hz + 1e-6), [])
                 batch.append((origin + n / hz, sensor, value))

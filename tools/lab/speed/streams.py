@@ -15,7 +15,7 @@ from lab.speed.load import FAULTY_STATE, Load, Message, encode, publisher, send,
 from lab.speed.subjects import DAEMON, NODE_RED, SCRIPT, Running, running
 
 MESSAGES_PER_SECOND = 20_000
-MAX_LAG = 120  # seconds
+MAX_LAG = 120  # This is in seconds.
 CYCLE = 60  # A cycle of the simulated rig lasts this many seconds.
 MANNERS = {False: "in blocks", True: "sample by sample"}  # The key is the argument `singly`.
 
@@ -136,10 +136,11 @@ def fleet(rigs: int) -> Iterator[str]:
     load = encode(stream("sim-rig", 120), rigs, 1, spread=1)
     with running(DAEMON, rigs) as subject:
         cost = measure(subject, load, 2 * rigs)
-        journal = sum(file.stat().st_size for file in subject.runtime.glob("*.journal-*")) / 1e6
+        sample_log = sum(file.stat().st_size for file in subject.runtime.glob("*.journal-*")) / 1e6
     yield (
         f"{rigs} rigs: {cost.cores:.2f} of a core, {cost.megabytes:.0f} MB and "
-        f"{journal:.0f} MB of journal; the last diagnosis {cost.lag:.1f} s after the last block; "
+        f"{sample_log:.0f} MB of sample log; "
+        f"the last diagnosis {cost.lag:.1f} s after the last block; "
         f"the broker took the 120 s of traffic in {cost.seconds - cost.lag:.0f} s"
     )
 

@@ -23,7 +23,7 @@ from edge_monitor.simulation.aircraft import Aircraft
 from edge_monitor.simulation.scenario import Fault, run_cycles
 from lab.bench import Bench
 
-DEADLINE = 15  # seconds from onset to alert
+DEADLINE = 15  # An alert is due this many seconds after the onset.
 TRIALS = 20
 
 
@@ -70,7 +70,7 @@ def run(options: argparse.Namespace) -> None:
         sizes = np.linspace(typical - 0.5, typical + 0.5, TRIALS)
         delays = [pipeline.delay(name, size) for size in sizes]
         caught = [delay for delay in delays if delay < np.inf] or [np.nan]
-        step = 0.1 if name == "filter_clogged" else -0.1  # towards health
+        step = 0.1 if name == "filter_clogged" else -0.1  # This leads towards health.
         mildest = np.nan
         size = typical + 5 * step
         while degradation.state(size) and all(

@@ -16,7 +16,7 @@ from edge_monitor.recordings.read import read_recording
 from lab.plant import START, expect
 from lab.studies.held_out import held_out_models
 
-WITHIN = 3  # cycles
+WITHIN = 3  # This counts cycles.
 # The trial fails beyond these.
 LEAST_FOUND = 0.98
 MAX_FALSE_ALERTS = 5

@@ -19,7 +19,7 @@ from edge_monitor.windows.window import Window
 COLUMNS = ["found", "right", "wrong", "unknown", "named", "extra"]
 
 EPOCH = 1e9
-BLOCK = 5  # seconds
+BLOCK = 5  # This is in seconds.
 TOLERANCE = 0.15  # A window that starts within this many seconds of a cycle has found it.
 # A restless plant has these. The chances are for each cycle, and add up.
 DRIFT = 200e-6
