@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from edge_monitor.alerts.coverage import (
     GOOD,
     OFTEN_UNJUDGED,
+    SHORT_RUNS,
     SHORTEST_TROUBLE,
     Coverage,
     LiveWindow,
@@ -17,6 +18,7 @@ from edge_monitor.alerts.coverage import (
 from edge_monitor.alerts.lifecycle import AlertLifecycle, Declined, Now
 from edge_monitor.alerts.observation import Observation
 from edge_monitor.alerts.rules import AlertRule
+from edge_monitor.alerts.starts import Starts
 from edge_monitor.alerts.unknowns import UnknownCounts
 from edge_monitor.base.errors import suggest
 from edge_monitor.config.machine import DATA, UNKNOWN, Machine, Windowing
@@ -55,7 +57,8 @@ class Alerts:
             for name, component in machine.components.items()
         }
         self._unknowns = UnknownCounts(machine.components, overlap)
-        self.coverage = Coverage(windowing, settings.data_timeout, self._unknowns)
+        self._starts = Starts(windowing, overlap)
+        self.coverage = Coverage(windowing, settings.data_timeout, self._unknowns, self._starts)
         # This has the faulty state of the latest window, for each alert that does not show it.
         self.pending: dict[str, str] = {}
 
@@ -94,7 +97,12 @@ class Alerts:
                 self.lifecycles[name].shelf_expiry = before.lifecycles[name].shelf_expiry
 
     def on_window(self, window: LiveWindow) -> list[Alert]:
-        events = self.on_diagnosis(window.diagnosis)
+        if window.finding == "idle" and self._starts.stopping_windows:
+            # A component that the latest window did not fault has no verdict from the stop.
+            for name in {*self.pending, DATA}:
+                self._forget_stop(self.lifecycles[name])
+            self.pending = {}
+        events = [] if self._starts.is_starting else self.on_diagnosis(window.diagnosis)
         data = self.lifecycles[DATA]
         for observation in self.coverage.observe(window, data.active, data.rule.recent.newest):
             events += self._observe(DATA, observation, window.diagnosis.end)
@@ -152,6 +160,13 @@ class Alerts:
         if _is_news(observation, lifecycle):
             self.pending[name] = observation.state.name
         return events
+
+    def _forget_stop(self, lifecycle: AlertLifecycle) -> None:
+        """What seemed wrong only in the windows just before a rest was the machine stopping."""
+        lifecycle.rule.recent.forget_brief_spell(
+            lambda each: _is_news(each, lifecycle) and each.cause != SHORT_RUNS,
+            self._starts.stopping_windows,
+        )
 
     def _update_doubt(self, name: str, time: str) -> list[Alert]:
         if self._unknowns.is_long_unknown(name):

@@ -7,8 +7,10 @@ How it works. Every live window is one of three things:
                  component has been unknown for long
     not judged   is a trouble, whatever the reason
 
-Running time for which no window came at all is not judged either. `Coverage` only turns all this
-into observations. Their recent share then moves the alert, by the `AlertRule` of any component.
+Running time for which no window came at all is not judged either. A sliding window that holds both
+rest and work says nothing, unless the whole run has no other (see `Starts`). `Coverage` only turns
+all this into observations. Their recent share then moves the alert, by the `AlertRule` of any
+component.
 
 What always holds: the reason for a missing verdict chooses the alert's state and advice, and
 never whether there is an alert. A reason that this module has not heard of counts as `lost`.
@@ -21,6 +23,7 @@ import msgspec
 from msgspec import structs
 
 from edge_monitor.alerts.observation import Observation
+from edge_monitor.alerts.starts import Starts
 from edge_monitor.alerts.unknowns import UnknownCounts
 from edge_monitor.config.machine import UNKNOWN, State, Windowing
 from edge_monitor.protocol.messages import Alert, Diagnosis, Health
@@ -34,6 +37,7 @@ LOST_CYCLE_TOLERANCE = 1 / 60  # This is a share of a cycle.
 # A machine moves without a cycle as it stops, and again as it starts up. So that the two do not
 # raise an alert across a rest, the window of the start-up counts for only this much of a window.
 START_UP = 0.25
+SHORT_RUNS = "short_runs"
 
 
 def _lost(advice: str) -> State:
@@ -55,6 +59,7 @@ STATE_BY_CAUSE = {
     "unknown": UNFAMILIAR,
     "aborted": OTHER_PACE,
     "changed_timing": OTHER_PACE,
+    SHORT_RUNS: _unfamiliar("If the machine is meant to run so briefly, train a shorter window."),
     "no_cycle": _lost(
         "Inspect the machine for a jam or a dead drive. If it runs as usual, check the gateway "
         "and its cycle marks."
@@ -82,24 +87,26 @@ class CoverageState(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a restart needs, besides the observations, to go on as if there had been none."""
 
     running_until: float | None = None
-    at_rest: bool = False
+    since_rest: int | None = None
     unknown_counts: dict[str, int] = {}
 
 
 class Coverage:
-    def __init__(self, windowing: Windowing, data_timeout: float, unknowns: UnknownCounts) -> None:
+    def __init__(
+        self, windowing: Windowing, data_timeout: float, unknowns: UnknownCounts, starts: Starts
+    ) -> None:
         self._windowing = windowing
         self._data_timeout = data_timeout
         self._unknowns = unknowns
         self._running_until: float | None = None  # The latest window ended here, if it was no rest.
-        self._at_rest = False
+        self._starts = starts
 
     def save(self) -> CoverageState:
-        return CoverageState(self._running_until, self._at_rest, self._unknowns.save())
+        return CoverageState(self._running_until, self._starts.since_rest, self._unknowns.save())
 
     def restore(self, state: CoverageState) -> None:
         self._running_until = state.running_until
-        self._at_rest = state.at_rest
+        self._starts.since_rest = state.since_rest
         self._unknowns.restore(state.unknown_counts)
 
     def observe(
@@ -114,23 +121,31 @@ class Coverage:
             return [_sensor_fault(window.health) or Observation(GOOD)]
         if window.finding == "idle":
             self._running_until = None
-            self._at_rest = True
-            return _observe_rest(window.health, alert, newest)
+            observations = self._too_short_run() or _observe_rest(window.health, alert, newest)
+            self._starts.count(is_rest=True)
+            return observations
 
         observations = self._gap_before(window.span)
-        observation = _observe_running(window, self._unknowns.long_unknown)
-        observations.append(structs.replace(observation, windows=self._weight_of(window.span)))
+        if not self._starts.is_starting:
+            observation = _observe_running(window, self._unknowns.long_unknown)
+            observations.append(structs.replace(observation, windows=self._weight_of(window.span)))
         self._running_until = window.span.end
-        self._at_rest = False
+        self._starts.count(is_rest=False)
         return observations
 
     def observe_silence(self) -> Observation:
         self._running_until = None
         return _trouble("silent", "silent")
 
+    def _too_short_run(self) -> list[Observation]:
+        if not (hops := self._starts.too_short_run):
+            return []
+        detail = f"the machine runs too briefly for its window of {self._windowing.seconds:g} s"
+        return [_trouble(SHORT_RUNS, detail, windows=hops)]
+
     def _weight_of(self, span: Span) -> float:
         """How much running time the span stands for, in windows."""
-        if self._at_rest and span.kind == "unclaimed":
+        if self._starts.is_at_rest and span.kind == "unclaimed":
             return START_UP
         return min(1.0, round((span.end - span.start) / self._windowing.seconds, 3))
 

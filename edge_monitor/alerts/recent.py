@@ -6,7 +6,7 @@ bookmark, so that matters even for a healthy machine.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from msgspec import structs
@@ -47,6 +47,14 @@ class RecentObservations:
 
     def clear(self) -> None:
         self.observations = []
+
+    def forget_brief_spell(
+        self, shows_trouble: Callable[[Observation], bool], longest: float
+    ) -> None:
+        """Forget the spell that goes on now, unless it has lasted for more windows than that."""
+        spell = [*takewhile(shows_trouble, reversed(self.observations))]
+        if spell and _total(spell) <= longest:
+            del self.observations[-len(spell) :]
 
     def runs(self, shows_trouble: Callable[[Observation], bool]) -> list[Run]:
         """The spells and lulls of a trouble, newest first."""

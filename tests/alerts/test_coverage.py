@@ -164,6 +164,36 @@ def test_rest_pauses_and_single_mishaps_raise_nothing(timeline):
     assert watch(timeline) == []
 
 
+def with_anomalies(timeline):
+    """The events of sliding windows, in which `!` is a verdict that faults the valve."""
+    alerts = Alerts("a", SLIDING, Asset(""))
+    events = []
+    for start, mark in enumerate(timeline):
+        window = window_of(WINDOWS[mark.replace("!", ".")], start, SLIDING.window.seconds)
+        if mark == "!":
+            window.diagnosis.components["valve"] = Verdict("small_lag", "advisory", 1)
+        events += alerts.on_window(window)
+    return [(event.component, event.event, event.cause) for event in events]
+
+
+@pytest.mark.parametrize("mixed", "!fu")
+@pytest.mark.parametrize("whole", [1, 10, 100])
+def test_windows_that_hold_a_start_or_a_stop_raise_nothing(mixed, whole):
+    assert with_anomalies(("r" * 9 + mixed * 6 + "." * whole + mixed * 6) * 30) == []
+
+
+@pytest.mark.parametrize("mixed", "!f")
+@pytest.mark.parametrize("windows", [3, 6, 9, 12])
+def test_runs_too_short_to_judge_raise_the_data_alert(mixed, windows):
+    assert with_anomalies(("r" * 9 + mixed * windows) * 40) == [("data", "raised", "short_runs")]
+
+
+@pytest.mark.parametrize("mixed", "!f")
+def test_a_fault_is_found_between_starts_and_stops(mixed):
+    timeline = ("r" * 9 + mixed * 6 + "!!" + mixed * 6) * 30
+    assert with_anomalies(timeline)[0] == ("valve", "raised", "")
+
+
 def test_a_component_that_stays_unknown_is_named():
     raised, cleared = watch("v" * 30 + ".v" + "v" * 30 + "." * 3)
     assert (raised.state, raised.components) == ("unfamiliar", ("valve",))
