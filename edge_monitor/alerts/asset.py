@@ -5,7 +5,7 @@ component its verdicts, hands the data alert what `Coverage` observes, and route
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from edge_monitor.alerts.coverage import (
     GOOD,
@@ -36,7 +36,10 @@ def withdraw(latest: Alert, reason: str, now: Now) -> list[Alert]:
 
 
 class Alerts:
-    def __init__(self, asset: str, machine: Machine, settings: Asset) -> None:
+    def __init__(
+        self, asset: str, machine: Machine, settings: Asset, switches: Collection[str] = ()
+    ) -> None:
+        """`switches` are those of the machine's components that stand for a switch."""
         windowing = settings.windowing(machine)
         # By default, the first and the last of the agreeing windows share no sample.
         by_default = _agreeing_windows(windowing, None)
@@ -56,7 +59,7 @@ class Alerts:
             name: {state.name: state for state in component.states}
             for name, component in machine.components.items()
         }
-        self._unknowns = UnknownCounts(machine.components, overlap)
+        self._unknowns = UnknownCounts(machine.components, switches, overlap)
         self._starts = Starts(windowing, overlap)
         self.coverage = Coverage(windowing, settings.data_timeout, self._unknowns, self._starts)
         # This has the faulty state of the latest window, for each alert that does not show it.

@@ -16,7 +16,6 @@ What always holds: the reason for a missing verdict chooses the alert's state an
 never whether there is an alert. A reason that this module has not heard of counts as `lost`.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -25,7 +24,7 @@ from msgspec import structs
 from edge_monitor.alerts.observation import Observation
 from edge_monitor.alerts.starts import Starts
 from edge_monitor.alerts.unknowns import UnknownCounts
-from edge_monitor.config.machine import UNKNOWN, State, Windowing
+from edge_monitor.config.machine import State, Windowing
 from edge_monitor.protocol.messages import Alert, Diagnosis, Health
 from edge_monitor.windows.schedule import Span
 
@@ -127,7 +126,7 @@ class Coverage:
 
         observations = self._gap_before(window.span)
         if not self._starts.is_starting:
-            observation = _observe_running(window, self._unknowns.long_unknown)
+            observation = _observe_running(window, self._unknowns)
             observations.append(structs.replace(observation, windows=self._weight_of(window.span)))
         self._running_until = window.span.end
         self._starts.count(is_rest=False)
@@ -168,7 +167,7 @@ class Coverage:
         return []
 
 
-def _observe_running(window: LiveWindow, long_unknown: Sequence[str]) -> Observation:
+def _observe_running(window: LiveWindow, unknowns: UnknownCounts) -> Observation:
     verdicts = window.diagnosis.components
     reasons = "; ".join(window.diagnosis.reasons)
     if window.finding == "too_few_sensors":
@@ -178,7 +177,8 @@ def _observe_running(window: LiveWindow, long_unknown: Sequence[str]) -> Observa
         cause = window.finding or "error"
         return _trouble(cause, reasons or cause.replace("_", " "))
 
-    all_unknown = all(verdict.state == UNKNOWN for verdict in verdicts.values())
+    all_unknown = unknowns.are_all_unknown(verdicts)
+    long_unknown = unknowns.long_unknown
     if window.finding:
         observation = _trouble(window.finding, reasons)
     elif sensor_fault := _sensor_fault(window.health):

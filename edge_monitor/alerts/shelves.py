@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from edge_monitor.alerts.coverage import STATE_BY_CAUSE
 from edge_monitor.alerts.observation import Observation
 from edge_monitor.protocol.messages import SEVERITIES, Alert, Command, Shelf, format_time
 
@@ -31,6 +32,15 @@ def why_not_hidden(shelf: Shelf, trouble: Observation, active: Alert | None) -> 
     was_aggravated = active and Observation.shown_by(active).is_aggravated
     if trouble.is_aggravated and not was_aggravated:
         return "it has become worse"
+    return _other_data_trouble(trouble, active) if active and active.cause else None
+
+
+def _other_data_trouble(trouble: Observation, shelved: Alert) -> str | None:
+    """One state of the data alert stands for many troubles, and the person saw only one of them."""
+    if STATE_BY_CAUSE.get(trouble.cause) != STATE_BY_CAUSE.get(shelved.cause):
+        return "it has another cause"
+    if others := [sensor for sensor in trouble.sensors if sensor not in shelved.sensors]:
+        return f"it now concerns {', '.join(others)}"
     return None
 
 

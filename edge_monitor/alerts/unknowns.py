@@ -4,19 +4,29 @@ Each component has a count, which rises by one with an unknown verdict and falls
 other. So it reaches its top only while most verdicts are unknown.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+
+from edge_monitor.config.machine import UNKNOWN
+from edge_monitor.protocol.messages import Verdict
 
 LONG_UNKNOWN = 8  # The count's top is this many cycles, or window lengths.
 
 
 class UnknownCounts:
-    def __init__(self, components: Iterable[str], overlap: int) -> None:
+    def __init__(self, components: Iterable[str], switches: Collection[str], overlap: int) -> None:
+        self._switches = switches
         self._counts = dict.fromkeys(components, 0)
         self._top = LONG_UNKNOWN * overlap
 
     @property
     def long_unknown(self) -> list[str]:
         return [name for name, count in self._counts.items() if count == self._top]
+
+    def are_all_unknown(self, verdicts: Mapping[str, Verdict]) -> bool:
+        """A switch is known from its one reading, so it does not show that a machine is judged."""
+        return all(
+            verdict.state == UNKNOWN or name in self._switches for name, verdict in verdicts.items()
+        )
 
     def count(self, component: str, is_unknown: bool) -> None:
         if is_unknown:

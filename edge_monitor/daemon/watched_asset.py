@@ -36,7 +36,8 @@ class WatchedAsset:
     def __init__(self, name: str, model: Model, settings: Asset, recorder: Recorder) -> None:
         self.name = name
         self.model = model
-        self.alerts = Alerts(name, model.machine, settings)
+        switches = model.machine.components.keys() - model.manifest.machine.components.keys()
+        self.alerts = Alerts(name, model.machine, settings, switches)
         self.health: Health | None = None  # This is the last that was published.
         self._recording = settings.recorded
         self._windowing = settings.windowing(model.manifest.machine)

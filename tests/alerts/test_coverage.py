@@ -54,7 +54,7 @@ WINDOWS = {
     "?": Kind(unknown=ALL),
     "u": Kind("unlike_training", unknown=ALL),
     "v": Kind(unknown=("valve",)),
-    "S": Kind(unknown=ALL, stuck="TS1"),
+    "S": Kind(unknown=ALL, stuck="PS1"),
     **{str(n): Kind(unknown=(), stuck=f"PS{n}") for n in range(1, 10)},
 }
 UNJUDGED = "mjaptfex?uS"
@@ -210,6 +210,31 @@ def test_rest_does_not_prove_that_the_machine_can_be_judged_again(trouble):
 def test_a_shelved_sensor_does_not_hide_that_nothing_is_judged(worse):
     *_, unshelved, changed = watch("111$" + "1" * 20 + worse * 20)
     assert (unshelved.event, changed.event, changed.shelved) == ("unshelved", "changed", False)
+
+
+@pytest.mark.parametrize(
+    ("timeline", "reason", "cause"),
+    [
+        ("111$222", "it now concerns PS2", "sensor"),
+        ("???$ppp", "it has another cause", "changed_timing"),
+    ],
+)
+def test_a_shelved_trouble_does_not_hide_another_of_the_same_state(timeline, reason, cause):
+    *_, unshelved, changed = watch(timeline)
+    assert (unshelved.event, unshelved.reason) == ("unshelved", reason)
+    assert (changed.event, changed.cause, changed.shelved) == ("changed", cause, False)
+
+
+@pytest.mark.parametrize("timeline", ["111$...111", "ppp$aaaa", "???$uuuu", "ppp$...ppp"])
+def test_a_shelved_trouble_stays_hidden_when_it_returns_or_is_worded_anew(timeline):
+    assert watch(timeline)[-1].shelved
+
+
+def test_a_switch_that_is_known_does_not_pass_for_a_judged_machine():
+    alerts = Alerts("a", RIG, Asset(""), switches=set(ALL) - {"valve"})
+    windows = [window_of(WINDOWS[mark], 60 * at, 60) for at, mark in enumerate("v." * 20)]
+    (raised,) = [event for window in windows for event in alerts.on_window(window)]
+    assert (raised.component, raised.cause) == ("data", "unknown")
 
 
 def test_severity_falls_when_sensors_take_turns_to_fail():
