@@ -96,7 +96,9 @@ class Timeline:
 
     def distance(self, sensor: int, t: float) -> float:
         """By how many seconds a message misses the time at which its sensor would go on."""
-        return abs(t - (self.clock if self._changes_only else self.ends[sensor]))
+        distance = abs(t - self.ends[sensor])
+        # A sensor that has had no change to report goes on at the clock's time.
+        return min(distance, abs(t - self.clock)) if self._changes_only else distance
 
     def distance_of_mark(self, t: float) -> float:
         """Seconds between a mark and the newest samples."""

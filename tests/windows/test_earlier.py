@@ -155,6 +155,15 @@ def test_a_clock_that_is_reset_is_followed_as_live(format, restart_after, at):
     assert [window.timeline for window in heard.live] == [0] * 7 + [1] * 4
 
 
+@pytest.mark.parametrize("format", ["native", "kepware", "sparkplug"])
+@pytest.mark.parametrize("at", [60, 80, 100, 120])
+def test_a_reset_clock_loses_no_cycle_as_it_reaches_the_old_time(format, at):
+    seconds = by_second(format, LIVE, 0) + by_second(format, OLD, at)
+    heard = receiver(format).send(as_sent(seconds)).wait(13)
+    assert heard.items == heard.live
+    assert_cycles(heard.live[7:], OLD, at)
+
+
 def test_a_reset_is_followed_although_the_source_sends_only_now_and_then():
     heard = receiver(epoch=START).in_real_time(by_second("native", LIVE, 0))
     for burst in range(4):
