@@ -215,7 +215,7 @@ class Publisher:
     async def _compare(self, link: Link, filters: list[str]) -> None:
         """Read what the broker retains on these topics, and queue what it lacks."""
         self._at_broker = {}
-        refused = set(await self._subscriptions.subscribe(link, filters))
+        refused = set(await self._subscriptions.ask(link.subscribe, filters))
         heard = None
         while heard != len(self._at_broker):
             heard = len(self._at_broker)

@@ -44,6 +44,7 @@ class Subscriber:
         self._wanted: list[str] = []
         self._wanted_changed = asyncio.Event()
         self._subscriptions = Subscriptions(other_outages)
+        self._cancellations = Subscriptions(other_outages)
         self._outages = outages
         self._link: Link | None = None
 
@@ -72,6 +73,8 @@ class Subscriber:
         )
 
     def _suspect(self) -> str:
+        if self._cancellations.was_interrupted:
+            return "the end of a subscription"
         return "a subscription" if self._subscriptions.was_interrupted else ""
 
     async def _session(self, link: Link) -> None:
@@ -91,9 +94,11 @@ class Subscriber:
             self._on_change()
 
     async def _subscribe(self, link: Link) -> None:
-        await link.unsubscribe(sorted(self.filters_ever.difference(self._wanted)))
+        # A broker that hangs up on a filter also does so when asked to drop it.
+        unwanted = sorted(self.filters_ever.difference(self._wanted))
+        await self._cancellations.ask(link.unsubscribe, unwanted)
         # One refused filter is no reason to leave the other assets unwatched.
-        self.refused = await self._subscriptions.subscribe(link, self._wanted)
+        self.refused = await self._subscriptions.ask(link.subscribe, self._wanted)
         for pattern in self.refused:
             log.error("the broker refused a subscription", topic=pattern)
         log.info("subscribed", broker=str(self._broker), subscriber=link.protocol)

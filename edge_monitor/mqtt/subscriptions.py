@@ -1,15 +1,18 @@
-"""Subscribes to many filters, also on a broker that hangs up on a forbidden one."""
+"""Begins or ends many subscriptions, also on a broker that hangs up on a forbidden filter."""
 
 import time
+from collections.abc import Awaitable, Callable
 
 from edge_monitor.mqtt.hang_ups import HangUps, Outages
-from edge_monitor.mqtt.link import FILTERS_PER_REQUEST, Link
+from edge_monitor.mqtt.link import FILTERS_PER_REQUEST
 
 FORBIDDEN_SECONDS = 600  # For this long, a filter on which the broker has hung up is left out.
 
+Request = Callable[[list[str]], Awaitable[list[str] | None]]  # It may give the refused filters.
+
 
 class Subscriptions:
-    """One of these serves all the successive connections of one client."""
+    """One of these serves one kind of request, on all the successive connections of a client."""
 
     def __init__(self, other_outages: Outages) -> None:
         """`other_outages` are those of the daemon's other connection."""
@@ -24,7 +27,7 @@ class Subscriptions:
         """Whether the connection failed in the middle of a request."""
         return bool(self._unanswered)
 
-    async def subscribe(self, link: Link, filters: list[str]) -> list[str]:
+    async def ask(self, request: Request, filters: list[str]) -> list[str]:
         """Return the filters that the broker refuses, in whichever way."""
         now = time.monotonic()
         was_cut = self._other_outages.any_since(self._asked_at)
@@ -42,7 +45,7 @@ class Subscriptions:
         to_ask = [pattern for pattern in filters if pattern not in self._forbidden_until]
         while to_ask:
             self._unanswered = to_ask[: self._hang_ups.batch_size(FILTERS_PER_REQUEST)]
-            refused += await link.subscribe(self._unanswered)
+            refused += await request(self._unanswered) or []
             for pattern in self._unanswered:
                 self._hang_ups.answered(pattern)
             del to_ask[: len(self._unanswered)]

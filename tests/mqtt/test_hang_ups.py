@@ -70,6 +70,20 @@ def test_a_forbidden_status_and_forbidden_subscriptions_stop_no_alert(press, tmp
             client.await_problem("the broker refuses a subscription: sensors/b/+")
 
 
+def test_a_filter_on_which_the_broker_hangs_up_can_be_corrected(broker, press, tmp_path):
+    models = dict.fromkeys("ab", press / "press.bundle")
+    daemon = Daemon(tmp_path, broker.port, models)
+    mistaken = r'topics = ["plant\tank/+"]'  # Mosquitto takes a tab for a malformed packet.
+    daemon.config.write_text(f"{daemon.config.read_text()}{mistaken}\n")
+    with Client(broker.port) as client, daemon:
+        client.await_problem("the broker refuses a subscription: plant")
+        daemon.config.write_text(daemon.config.read_text().replace(mistaken, ""))
+        daemon.reload()
+        until(lambda: client.status["status"] == "online" and not client.status["problems"])
+        client.send("b", cycles(1, 1))
+        assert client.expect("b/alerts/seal", 1)[0]["state"] == "worn"
+
+
 @pytest.mark.field
 def test_a_network_that_is_cut_whenever_an_alert_leaves_sets_nothing_aside(broker, press, tmp_path):
     with (
