@@ -24,6 +24,7 @@ SHORTEST_GAP = 1.0
 ROUNDING = 1e-3
 
 MAX_GAPS = 16
+NEARLY_WHOLE = 0.98  # A gap that lasts this share of a window may be a lost cycle.
 
 
 class Gap(NamedTuple):
@@ -145,7 +146,7 @@ class Timeline:
         self._last_step = step
         if was_busy and self._gaps:
             gap = self._gaps[-1]
-            is_long = gap.end - gap.start > max(REACH, self._window)
+            is_long = gap.end - gap.start > NEARLY_WHOLE * self._window
             if is_long and self.clock < gap.end <= self.clock + step + ROUNDING:
                 self.sudden_gap = gap
 

@@ -164,6 +164,13 @@ def test_a_reset_clock_loses_no_cycle_as_it_reaches_the_old_time(format, at):
     assert_cycles(heard.live[7:], OLD, at)
 
 
+@pytest.mark.parametrize("format", ["native", "kepware", "sparkplug"])
+def test_a_lost_cycle_leaves_a_gap_and_no_window_of_held_values(format):
+    every = by_second(format, LIVE, 0)
+    heard = receiver(format).send(as_sent(every[:20] + every[40:60] + every[80:100])).wait(13)
+    assert starts(heard.windows) == [0, 40, 80]
+
+
 def test_a_reset_is_followed_although_the_source_sends_only_now_and_then():
     heard = receiver(epoch=START).in_real_time(by_second("native", LIVE, 0))
     for burst in range(4):
