@@ -137,10 +137,10 @@ class Coverage:
         return _trouble("silent", "silent")
 
     def _too_short_run(self) -> list[Observation]:
-        if not (hops := self._starts.too_short_run):
+        if not (windows := self._starts.too_short_run):
             return []
         detail = f"the machine runs too briefly for its window of {self._windowing.seconds:g} s"
-        return [_trouble(SHORT_RUNS, detail, windows=hops)]
+        return [_trouble(SHORT_RUNS, detail, windows=windows)]
 
     def _weight_of(self, span: Span) -> float:
         """How much running time the span stands for, in windows."""

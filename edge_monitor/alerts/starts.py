@@ -1,9 +1,9 @@
 """Tells which windows show a machine that is starting or stopping.
 
 How it works. A sliding window that holds some rest and some work is like no window of training,
-however sound the machine is. There are `overlap` of them at each end of a run. Those of the start
-are known at once, and those of the stop only when the rest has begun. A run that has no window
-between the two is *too short*: none of it can be judged.
+however sound the machine is. The start of a run has `overlap` of them, which are known at once. Its
+stop has about half as many, or more if the machine runs down slowly, and those are known only when
+the rest has begun. A run that has no window between the two is *too short* to be judged.
 
 What always holds: only the windows since the latest rest are counted, and only until the run is
 long enough. Cycles hold no rest, so none of them is taken for a start or a stop.
@@ -16,6 +16,7 @@ class Starts:
     def __init__(self, windowing: Windowing, overlap: int) -> None:
         self.since_rest: int | None = None  # It counts windows, and is None in a long run.
         self._mixed = overlap if windowing.hop else 0
+        self._usual_stop = self._mixed // 2
 
     @property
     def is_at_rest(self) -> bool:
@@ -29,13 +30,18 @@ class Starts:
 
     @property
     def stopping_windows(self) -> int:
-        """How many of the latest windows held some rest, if the next one is all rest."""
-        return 0 if self.is_at_rest else self._mixed
+        """How many of the latest windows may show only the stop, if the next one is rest."""
+        if self.since_rest is None:
+            return self._mixed
+        # One window is left over, or a fault of a machine that runs briefly would never count.
+        after_start = self.since_rest - self._mixed
+        return max(after_start - 1, min(after_start, self._usual_stop), 0)
 
     @property
     def too_short_run(self) -> int:
-        """For how many hops the machine ran, if a rest now leaves that run too short, or else 0."""
-        return max(1, self.since_rest - self._mixed + 1) if self.since_rest else 0
+        """How many windows the run has had, if a rest now leaves it too short, or else 0."""
+        windows = self.since_rest or 0
+        return windows if windows <= self._mixed + self._usual_stop else 0
 
     def count(self, is_rest: bool) -> None:
         if is_rest:

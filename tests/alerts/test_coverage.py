@@ -177,20 +177,21 @@ def with_anomalies(timeline):
 
 
 @pytest.mark.parametrize("mixed", "!fu")
-@pytest.mark.parametrize("whole", [1, 10, 100])
-def test_windows_that_hold_a_start_or_a_stop_raise_nothing(mixed, whole):
-    assert with_anomalies(("r" * 9 + mixed * 6 + "." * whole + mixed * 6) * 30) == []
+@pytest.mark.parametrize(("whole", "stopping"), [(1, 6), (10, 6), (100, 6), (2, 2), (5, 0)])
+def test_windows_that_hold_a_start_or_a_stop_raise_nothing(mixed, whole, stopping):
+    assert with_anomalies(("r" * 9 + mixed * 6 + "." * whole + mixed * stopping) * 30) == []
 
 
 @pytest.mark.parametrize("mixed", "!f")
-@pytest.mark.parametrize("windows", [3, 6, 9, 12])
+@pytest.mark.parametrize("windows", [3, 6, 9])
 def test_runs_too_short_to_judge_raise_the_data_alert(mixed, windows):
     assert with_anomalies(("r" * 9 + mixed * windows) * 40) == [("data", "raised", "short_runs")]
 
 
 @pytest.mark.parametrize("mixed", "!f")
-def test_a_fault_is_found_between_starts_and_stops(mixed):
-    timeline = ("r" * 9 + mixed * 6 + "!!" + mixed * 6) * 30
+@pytest.mark.parametrize(("faulty", "stopping"), [(2, 6), (4, 0), (3, 2)])
+def test_a_fault_is_found_between_starts_and_stops(mixed, faulty, stopping):
+    timeline = ("r" * 9 + mixed * 6 + "!" * faulty + mixed * stopping) * 30
     assert with_anomalies(timeline)[0] == ("valve", "raised", "")
 
 
