@@ -23,7 +23,6 @@ WEIGHTS = "weights.safetensors"
 LEARNT = "learnt.npz"
 BAND_POINTS = 300  # The healthy band of a sensor has this many at most.
 ANOMALY = "anomaly"  # This stands in place of an architecture, for a model with no network.
-NO_DEVIATION = 1.0  # This stands in for the deviation of a sensor that never changed in training.
 
 Kind = Literal["classifier", "anomaly", "untrained"]
 KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
@@ -36,10 +35,6 @@ class Input(msgspec.Struct, frozen=True):
     points: int
     mean: float
     std: float
-
-    @property
-    def is_constant(self) -> bool:
-        return self.std == NO_DEVIATION
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -122,6 +117,11 @@ def read_bundle(name_or_path: str) -> Bundle:
     for name, data in files.items():
         if _digest(data) != manifest.sha256.get(name):
             raise UserError(f"{path}: {name} does not match its checksum; copy the bundle again")
+    if manifest.kind == "classifier" and not files[SCRIPT]:
+        raise UserError(
+            f"{path} holds a model of the kind {manifest.architecture!r}, which this release does "
+            "not know; upgrade Edge Monitor"
+        )
     return Bundle(manifest, files[SCRIPT], files[WEIGHTS], dict(np.load(io.BytesIO(files[LEARNT]))))
 
 

@@ -84,10 +84,14 @@ def split_name(name: str) -> list[NamePart]:
         parsed = list(string.Formatter().parse(name))
     except ValueError:
         raise ValueError(f"name is {name!r}, in which a brace has no partner; {advice}") from None
-    for _, field, layout, conversion in parsed:
-        if field == "" or layout or conversion:
+    parts = []
+    for text, field, after_colon, conversion in parsed:
+        if after_colon and field and field.startswith("tags."):
+            field = f"{field}:{after_colon}"  # The key of a line protocol tag may have a colon.
+        elif field == "" or after_colon or conversion:
             raise ValueError(f"name is {name!r}; {advice}, with nothing else between them")
-    return [NamePart(text, field or "") for text, field, _, _ in parsed]
+        parts.append(NamePart(text, field or ""))
+    return parts
 
 
 def split_paths(paths: Paths | None) -> list[list[str]]:
@@ -101,8 +105,8 @@ def _check_paths(setting: str, paths: Paths | None, gives_rows: bool = False) ->
         problem = f"{setting} has the path {'.'.join(keys)!r}"
         if "" in keys or "?" in keys:
             raise ValueError(f"{problem}; write keys with one dot between them")
-        if not gives_rows and any(key == "*" or key.endswith("?") for key in keys):
-            raise ValueError(f"{problem}; `*` and `?` are only for rows and bad_rows")
+        if not gives_rows and "*" in keys:
+            raise ValueError(f"{problem}; `*` is only for rows and bad_rows")
 
 
 PRESETS = msgspec.convert(

@@ -13,7 +13,7 @@ from edge_monitor.inference.evidence import MAX_SENSORS
 from edge_monitor.inference.judgement import Judgement
 from edge_monitor.inference.ranges import Ranges
 from edge_monitor.inference.screening import Screen, Screened
-from edge_monitor.inference.triage import Triage, too_few_sensors
+from edge_monitor.inference.triage import Triage
 from edge_monitor.protocol.messages import Evidence, Verdict
 from edge_monitor.windows.window import Window
 
@@ -37,36 +37,35 @@ class AnomalyDetector(Detector):
     def rehearse(self, window: Window) -> None:
         self._decide(self._triage.rehearse(window))
 
-    def _decide(self, window: Screened) -> Judgement:
-        if refusal := too_few_sensors(self._screen, window):
+    def _decide(self, screened: Screened) -> Judgement:
+        if refusal := self._triage.refuse_too_few_sensors(screened):
             return refusal
-        reasons = self._screen.reasons(window.problems)
+        reasons = self._screen.reasons(screened.problems)
         score = max(
             LEAST_SCORE,
-            window.novelty,
-            float(self._ranges.excess(window).max()),
-            TRIPPED_SCORE if window.tripped else 0.0,
+            screened.novelty,
+            float(self._ranges.excess(screened).max()),
+            TRIPPED_SCORE if screened.tripped else 0.0,
         )
         confidence = round(1 / (1 + min(score, 1 / score) ** STEEPNESS), 4)
         if score > 1:
             state = self._anomaly
-            evidence = self._evidence(window)
+            evidence = self._evidence(screened)
             verdict = Verdict(state.name, state.severity, confidence, evidence, round(score, 3))
-            if timing := self._triage.changed_timing(window):
-                reasons.append(timing)
-        elif window.left_out:
+            reasons += self._triage.timing_reasons(screened)
+        elif screened.left_out:
             # A fault may show in one sensor alone, and must not clear when that one fails.
             reasons.append(f"{self._component}: cannot be called healthy without every sensor")
             verdict = Verdict(UNKNOWN, None, 0.0, None, round(score, 3))
         else:
             state = self._normal
             verdict = Verdict(state.name, state.severity, confidence, None, round(score, 3))
-        return Judgement("", window.problems, reasons, {self._component: verdict})
+        return Judgement("", screened.problems, reasons, {self._component: verdict})
 
-    def _evidence(self, window: Screened) -> Evidence:
+    def _evidence(self, screened: Screened) -> Evidence:
         """Names the tripped switches, the sensors beyond their range, and then the oddest."""
-        sensors = [*window.tripped, *self._ranges.outside(window)]
-        if window.novelty > 1:
-            sensors += self._screen.oddest(window, MAX_SENSORS)
+        sensors = [*screened.tripped, *self._ranges.outside(screened)]
+        if screened.novelty > 1:
+            sensors += self._screen.oddest(screened, MAX_SENSORS)
         named = list(dict.fromkeys(sensors))[:MAX_SENSORS]
         return Evidence(self._screen.names(named), (0.0, self._screen.seconds))

@@ -3,7 +3,7 @@
 Leaving out enough sensors makes any window usual, so that alone proves nothing. A sensor is blamed
 only where that is the likelier story:
 
-- it is the only odd one, and the others contradict it; or
+- it is clearly the odd one out, and the others contradict it; or
 - a wrong scale or a swap of two cables accounts for it exactly; or
 - its reading is absurd.
 
@@ -21,6 +21,7 @@ from edge_monitor.windows.quality import SensorProblem, SensorProblems, is_clipp
 
 INCONSISTENT = SensorProblem("inconsistent", "at odds with the other sensors")
 MAX_REMAINING = 0.5  # Leaving out the sensors to blame must bring the distance down to this share.
+NEARLY_AS_GOOD = 1.5  # Another sensor is as likely if it leaves this many times as much.
 # The others vouch for a sensor if they imply its level to within this share of its deviation.
 MAX_UNCERTAINTY = 0.5
 LEAST_SCALE_ERROR = 0.15
@@ -33,68 +34,77 @@ class Blame:
         self._screen = screen
         self._ranges = ranges
 
-    def assign(self, window: Screened) -> None:
+    def assign(self, screened: Screened) -> None:
         """Changes the window's problems, its unfamiliar sensors and its novelty."""
-        out_of_range = [i for i, each in window.problems.items() if each.reason == "out_of_range"]
-        odd = self._odd_sensors(window)
+        out_of_range = [i for i, each in screened.problems.items() if each.reason == "out_of_range"]
+        odd = self._odd_sensors(screened)
         suspects = [*out_of_range, *odd]
         if not suspects:
             return
-        left_out = window.left_out | set(odd)
+        left_out = screened.left_out | set(odd)
         # An explanation is tested by whether it makes the window usual, so the rest must be usual.
-        rest_is_usual = bool(odd) or window.novelty <= 1
-        explained = self._explain(window, left_out, suspects) if rest_is_usual else {}
-        absurd = [sensor for sensor in suspects if is_clipped(sensor, window.measures)]
+        rest_is_usual = bool(odd) or screened.novelty <= 1
+        explained = self._explain(screened, left_out, suspects) if rest_is_usual else {}
+        absurd = [sensor for sensor in suspects if is_clipped(sensor, screened.measures)]
         unexplained = [each for each in suspects if each not in explained and each not in absurd]
 
         blamed = absurd
         news = unexplained
-        if len(unexplained) == 1 and self._is_contradicted(window, left_out, unexplained[0]):
+        if len(unexplained) == 1 and self._is_contradicted(screened, left_out, unexplained[0]):
             blamed = absurd + unexplained
             news = []
         # A sensor that is out of range has that as its problem already.
-        window.problems |= {sensor: INCONSISTENT for sensor in blamed if sensor in odd}
-        window.problems |= explained
+        screened.problems |= {sensor: INCONSISTENT for sensor in blamed if sensor in odd}
+        screened.problems |= explained
         for sensor in set(news) & set(out_of_range):
-            del window.problems[sensor]
+            del screened.problems[sensor]
         if len(news) == 1:
-            window.unfamiliar |= set(news)  # The others can still give a verdict without it.
-        self._screen.update_novelty(window)
+            screened.beyond_training |= set(news)  # The others can still give a verdict without it.
+        self._screen.update_novelty(screened)
 
-    def _explain(self, window: Screened, left_out: LeftOut, suspects: list[int]) -> SensorProblems:
+    def _explain(
+        self, screened: Screened, left_out: LeftOut, suspects: list[int]
+    ) -> SensorProblems:
         explained: SensorProblems = {}
         for sensor in suspects:
             if sensor not in explained:
-                swapped = self._swap(window, left_out, sensor)
-                explained |= swapped or self._scale(window, left_out, sensor)
+                swapped = self._swap(screened, left_out, sensor)
+                explained |= swapped or self._scale(screened, left_out, sensor)
         return explained
 
-    def _odd_sensors(self, window: Screened) -> list[int]:
+    def _odd_sensors(self, screened: Screened) -> list[int]:
         """The few without which an unusual window is usual, and far nearer to training."""
-        if window.novelty <= 1:
+        if screened.novelty <= 1:
             return []
-        room = self._screen.calibration.most_left_out - len(window.left_out)
-        odd = self._screen.oddest(window, room)
-        (remaining,) = self._screen.novelties(window, [window.left_out | set(odd)])
-        return odd if remaining <= min(1, MAX_REMAINING * window.novelty) else []
+        room = self._screen.calibration.most_left_out - len(screened.left_out)
+        odd = self._screen.oddest(screened, room)
+        (remaining,) = self._screen.novelties(screened, [screened.left_out | set(odd)])
+        if remaining > min(1, MAX_REMAINING * screened.novelty):
+            return []
+        # Two sensors that vouch only for each other leave it open which of them is wrong.
+        others = set(range(len(self._screen.inputs))) - screened.left_out - set(odd)
+        rivals = self._screen.novelties(screened, [screened.left_out | {i} for i in others])
+        return [] if (rivals <= min(1, NEARLY_AS_GOOD * remaining)).any() else odd
 
-    def _is_contradicted(self, window: Screened, left_out: LeftOut, sensor: int) -> bool:
+    def _is_contradicted(self, screened: Screened, left_out: LeftOut, sensor: int) -> bool:
         """Only a level beyond the range of training can be news. The others may bear it out."""
-        level = window.profile.levels(window.described)[sensor]
+        level = screened.profile.levels(screened.described)[sensor]
         if not self._ranges.is_beyond(sensor, level, above=level > 0):
             return True
-        expected, uncertainty = window.profile.expected_level(window.described, left_out, sensor)
+        expected, uncertainty = screened.profile.expected_level(
+            screened.described, left_out, sensor
+        )
         followed = self._ranges.is_beyond(sensor, expected, above=level > 0)
         return uncertainty < MAX_UNCERTAINTY and not followed
 
-    def _swap(self, window: Screened, left_out: LeftOut, sensor: int) -> SensorProblems:
-        streams = [stream.samples() for stream in window.streams]
+    def _swap(self, screened: Screened, left_out: LeftOut, sensor: int) -> SensorProblems:
+        streams = [stream.samples() for stream in screened.streams]
         for other in range(len(streams)):
             if other == sensor or len(streams[other]) != len(streams[sensor]):
                 continue
             trial = streams.copy()
             trial[sensor], trial[other] = streams[other], streams[sensor]
-            if self._is_usual(window, trial, left_out - {sensor, other}):
+            if self._is_usual(screened, trial, left_out - {sensor, other}):
                 name, other_name = self._screen.names([sensor, other])
                 return {
                     sensor: SensorProblem("swapped", f"swapped with {other_name}"),
@@ -102,9 +112,9 @@ class Blame:
                 }
         return {}
 
-    def _scale(self, window: Screened, left_out: LeftOut, sensor: int) -> SensorProblems:
-        streams = [stream.samples() for stream in window.streams]
-        level, uncertainty = window.profile.expected_level(window.described, left_out, sensor)
+    def _scale(self, screened: Screened, left_out: LeftOut, sensor: int) -> SensorProblems:
+        streams = [stream.samples() for stream in screened.streams]
+        level, uncertainty = screened.profile.expected_level(screened.described, left_out, sensor)
         expected = self._screen.reading(sensor, level)
         factor = float(np.nanmean(streams[sensor], dtype=float)) / (expected or np.inf)
         if not 1 / MAX_SCALE < factor < MAX_SCALE or abs(factor - 1) < LEAST_SCALE_ERROR:
@@ -114,11 +124,13 @@ class Blame:
         if is_steady and uncertainty >= MAX_UNCERTAINTY and 1 / OTHER_UNIT < factor < OTHER_UNIT:
             return {}
         streams[sensor] = streams[sensor] / np.float32(factor)
-        if not self._is_usual(window, streams, left_out - {sensor}):
+        if not self._is_usual(screened, streams, left_out - {sensor}):
             return {}
         detail = f"wrong scale, reads {factor:.3g} times what the others imply"
         return {sensor: SensorProblem("wrong_scale", detail)}
 
-    def _is_usual(self, window: Screened, streams: list[Floats], left_out: LeftOut) -> bool:
-        described = window.profile.describe(normalize(self._screen.inputs, [streams]).values)
-        return bool(window.profile.distance(described, left_out) <= self._screen.calibration.usual)
+    def _is_usual(self, screened: Screened, streams: list[Floats], left_out: LeftOut) -> bool:
+        described = screened.profile.describe(normalize(self._screen.inputs, [streams]).values)
+        return bool(
+            screened.profile.distance(described, left_out) <= self._screen.calibration.usual
+        )

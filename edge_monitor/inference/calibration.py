@@ -28,5 +28,10 @@ class Calibration(NamedTuple):
         trust = learnt.pop("trust")
         return cls(trust, **{name: number.item() for name, number in learnt.items()})
 
+    def weights(self, with_all_sensors: bool) -> list[list[float]]:
+        """For each component, the weight of the network and that of the linear path."""
+        weights: list[list[float]] = self.trust[0 if with_all_sensors else 1].T.tolist()
+        return weights
+
     def is_uncommon(self, novelty: float) -> bool:
         return novelty > 1 or novelty * self.usual > UNCOMMON * self.common

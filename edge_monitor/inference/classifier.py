@@ -8,7 +8,8 @@ machine come before those that blame a sensor, since leaving sensors out can exp
 3. A sensor is blamed for what is still unusual, where that is the likelier story.
 4. Levels beyond the range of training are reported as news about the machine.
 5. If a sensor seems to read a little high or low, the window is weighed without it too. A state
-   that depends on that sensor is given only as the others see it.
+   that rests on that sensor is given only as the others see it, and only if it is clear which
+   sensor is wrong.
 """
 
 from collections.abc import Sequence
@@ -31,8 +32,8 @@ from edge_monitor.inference.miscalibration import Miscalibration
 from edge_monitor.inference.ranges import Ranges
 from edge_monitor.inference.screening import Screen, Screened
 from edge_monitor.inference.torchscript import Network, choose_device, use_one_thread
-from edge_monitor.inference.triage import Triage, too_few_sensors
-from edge_monitor.inference.verdicts import Weighed, Weighing
+from edge_monitor.inference.triage import Triage
+from edge_monitor.inference.verdicts import NO_STATE, Weighed, Weighing
 from edge_monitor.protocol.messages import Verdict
 from edge_monitor.windows.normalizer import offsets
 from edge_monitor.windows.ring import Stream
@@ -42,10 +43,11 @@ from edge_monitor.windows.window import Window
 class Examined(NamedTuple):
     """A window that is to get verdicts."""
 
-    window: Screened
+    screened: Screened
     overshoots: Sequence[Overshoot] = ()
-    news: Sequence[str] = ()  # These name the levels that are beyond the range of training.
+    beyond_range: Sequence[str] = ()  # These name the levels that are beyond the range of training.
     without_suspect: Screened | None = None  # This lacks a sensor that may be miscalibrated.
+    suspect_has_rival: bool = False
 
 
 class Classifier(Detector):
@@ -88,78 +90,82 @@ class Classifier(Detector):
         """(network or linear path, window, component): the state that each favours by itself."""
         profile = self._screen.profile
         logits = self._logits(self._screen.screen(windows)).swapaxes(0, 1)
-        logits = np.where(profile.seen, logits, -np.inf)
-        return np.stack([logits[..., part].argmax(2) for part in profile.parts], 2)
+        logits = np.where(profile.is_trained, logits, -np.inf)
+        return np.stack([logits[..., part].argmax(2) for part in profile.states_by_component], 2)
 
     def _decide(self, windows: list[Screened]) -> list[Judgement]:
-        outcomes = [self._examine(window) for window in windows]
+        """The network runs once for the batch, and its results are dealt out again in order."""
+        outcomes = [self._examine(screened) for screened in windows]
         batch: list[Screened] = []
         for outcome in outcomes:
             if isinstance(outcome, Examined):
-                batch += filter(None, [outcome.window, outcome.without_suspect])
+                batch += filter(None, [outcome.screened, outcome.without_suspect])
         weighed = map(self._weighing.weigh, batch, self._logits(batch) if batch else [])
         judgements = []
         for outcome in outcomes:
             if isinstance(outcome, Examined):
-                first = next(weighed)
-                second = next(weighed) if outcome.without_suspect else first
-                outcome = self._conclude(outcome, first, second)
+                with_all = next(weighed)
+                by_the_others = next(weighed) if outcome.without_suspect else with_all
+                outcome = self._conclude(outcome, with_all, by_the_others)
             judgements.append(outcome)
         return judgements
 
-    def _examine(self, window: Screened) -> Examined | Judgement:
-        if refusal := self._triage.refuse_changed_timing(window):
+    def _examine(self, screened: Screened) -> Examined | Judgement:
+        if refusal := self._triage.refuse_changed_timing(screened):
             return refusal
-        if overshoots := self._beyond.account_for(window):
-            return Examined(window, overshoots=overshoots)
-        if len(window.broken) <= self._screen.calibration.most_left_out:
-            self._blame.assign(window)
-        if refusal := too_few_sensors(self._screen, window):
+        if overshoots := self._beyond.account_for(screened):
+            return Examined(screened, overshoots=overshoots)
+        if self._screen.can_spare(screened.broken):
+            self._blame.assign(screened)
+        if refusal := self._triage.refuse_too_few_sensors(screened):
             return refusal
-        news = [self._ranges.in_words(window, i) for i in self._ranges.outside(window)]
-        return Examined(window, news=news, without_suspect=self._without_suspect(window))
-
-    def _without_suspect(self, window: Screened) -> Screened | None:
-        if len(window.left_out) >= self._screen.calibration.most_left_out:
-            return None
-        suspect = self._miscalibration.suspect(window)
-        if suspect is None:
-            return None
-        without = replace(window, problems=window.problems | {suspect: INCONSISTENT})
+        beyond_range = [self._ranges.in_words(screened, i) for i in self._ranges.outside(screened)]
+        examined = Examined(screened, beyond_range=beyond_range)
+        suspect = self._miscalibration.suspect(screened)
+        if suspect is None or not self._screen.can_spare(screened.left_out | {suspect.sensor}):
+            return examined
+        without = replace(screened, problems=screened.problems | {suspect.sensor: INCONSISTENT})
         self._screen.update_novelty(without)
-        return without
+        return examined._replace(without_suspect=without, suspect_has_rival=suspect.has_rival)
 
     def _logits(self, windows: list[Screened]) -> Doubles:
         """(window, network or linear path, state)"""
-        values = np.array([window.values for window in windows])
-        for row, window in zip(values, windows, strict=True):
-            for sensor in window.left_out:
-                row[self._bounds[sensor] : self._bounds[sensor + 1]] = 0  # So does training.
-        linear = [window.profile.scores(window.described, window.left_out) for window in windows]
+        values = np.array([screened.values for screened in windows])
+        for row, screened in zip(values, windows, strict=True):
+            for sensor in screened.left_out:
+                # Training blanks a sensor that is left out in the same way.
+                row[self._bounds[sensor] : self._bounds[sensor + 1]] = 0
+        linear = [
+            screened.profile.scores(screened.described, screened.left_out) for screened in windows
+        ]
         return np.stack([self._network.logits(values), np.array(linear)], 1, dtype=float)
 
-    def _conclude(self, examined: Examined, first: Weighed, second: Weighed) -> Judgement:
-        """`second` is weighed without the suspect, and is `first` again if there is none."""
-        window = examined.window
-        problems = window.problems
+    def _conclude(self, examined: Examined, with_all: Weighed, by_the_others: Weighed) -> Judgement:
+        """`by_the_others` is weighed without the suspect, and is the same if there is none."""
+        screened = examined.screened
+        problems = screened.problems
         verdicts = {}
         for number, name in enumerate(self._components):
-            opinion = first.opinions[number]
-            others = second.opinions[number]
-            if examined.without_suspect and others.state != opinion.state:
-                problems = examined.without_suspect.problems
-                verdicts[name] = self._weighing.verdict(examined.without_suspect, number, others)
+            opinion = with_all.opinions[number]
+            second_opinion = by_the_others.opinions[number]
+            if not examined.without_suspect or second_opinion.state == opinion.state:
+                verdicts[name] = self._weighing.verdict(screened, number, opinion)
+                continue
+            problems = examined.without_suspect.problems
+            if examined.suspect_has_rival or with_all.unlike_training:
+                verdicts[name] = NO_STATE
             else:
-                verdicts[name] = self._weighing.verdict(window, number, opinion)
+                without = examined.without_suspect
+                verdicts[name] = self._weighing.verdict(without, number, second_opinion)
         for overshoot in examined.overshoots:
-            verdicts[overshoot.worst.component] = self._beyond.verdict(window, overshoot)
-        verdicts |= self._screen.switches.verdicts(window.tripped, window.left_out)
+            verdicts[overshoot.worst.component] = self._beyond.verdict(screened, overshoot)
+        verdicts |= self._screen.switches.verdicts(screened.tripped, screened.left_out)
 
         reasons = self._screen.reasons(problems)
         finding: Finding = ""
-        if first.unlike_training or examined.news:
+        if with_all.unlike_training or examined.beyond_range:
             finding = "unlike_training"
-            reasons += ["the data is unlike the training data", *examined.news]
+            reasons += ["the data is unlike the training data", *examined.beyond_range]
         reasons += _remarks(verdicts)
         return Judgement(finding, problems, reasons, verdicts)
 

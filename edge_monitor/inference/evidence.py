@@ -14,13 +14,13 @@ ENOUGH = 0.7  # The evidence covers this share of the weight in favour.
 LEAST_FROM_SHAPES = 1 / 3  # With less of the weight, it is the levels that speak, throughout.
 
 
-def find_evidence(screen: Screen, window: Screened, faulty: int, healthy: int) -> Evidence:
-    profile = window.profile
-    change = window.described - profile.state_means[healthy]
+def find_evidence(screen: Screen, screened: Screened, faulty: int, healthy: int) -> Evidence:
+    profile = screened.profile
+    change = screened.described - profile.state_means[healthy]
 
     # A sensor's weight is what the linear path loses without it. Its own terms of the score would
     # mislead: two sensors that merely cancel the oil temperature have huge ones.
-    broken = window.broken
+    broken = screened.broken
     contrasts = profile.contrasts(broken, faulty, healthy)
     overall, *without = (contrasts @ change).tolist()
     weights = {i: overall - rest for i, rest in enumerate(without) if i not in broken}

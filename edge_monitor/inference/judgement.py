@@ -7,7 +7,7 @@ from edge_monitor.windows.quality import SensorProblems
 
 # What is the matter with a window as a whole.
 Finding = Literal[
-    "",
+    "",  # Nothing is the matter.
     "unlike_training",  # It has verdicts, which may be `unknown`. None of the others has any.
     "idle",  # The machine is at rest.
     "recording",  # The asset has no model, and is only recorded.

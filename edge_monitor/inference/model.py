@@ -35,7 +35,9 @@ class Model:
         self.detector = detector
         self.machine = detector.machine
         # Intake and the dashboard get the bundle without the parts that only a detector reads.
-        small = {key: array for key, array in bundle.learnt.items() if "profile/" not in key}
+        small = {
+            key: array for key, array in bundle.learnt.items() if not key.startswith("profile/")
+        }
         self.bundle = Bundle(self.manifest, b"", b"", small)
 
     @property

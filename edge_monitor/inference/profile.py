@@ -21,6 +21,7 @@ from edge_monitor.config.machine import Machine
 from edge_monitor.inference.features import LEVEL_WEIGHT, Features
 
 LeftOut = frozenset[int]  # Sensors are numbered as the inputs of the model are.
+CACHED_CHOICES = 128  # What follows from leaving sensors out is kept for so many choices.
 
 
 def state_counts(machine: Machine) -> list[int]:
@@ -38,17 +39,21 @@ class Discriminant(NamedTuple):
 
 
 class Profile:
-    def __init__(self, inputs: Sequence[Input], states: Sequence[int], arrays: Arrays) -> None:
+    def __init__(self, inputs: Sequence[Input], counts: Sequence[int], arrays: Arrays) -> None:
         self.features = Features(inputs, arrays)
-        self.parts = state_parts(states)
+        self.states_by_component = state_parts(counts)
         self.state_means: Doubles = arrays["state_means"]  # (state, feature), as described
         self._mean: Doubles = arrays["mean"]
         self._shares = arrays["shares"]  # Each state has this share of the training windows.
-        self.seen: Flags = self._shares > 0  # Training had examples of these states.
-        self.known = [part[self.seen[part]].tolist() for part in self.parts]
+        self.is_trained: Flags = self._shares > 0  # Training had examples of these states.
+        self.trained_states = [
+            states[self.is_trained[states]].tolist() for states in self.states_by_component
+        ]
         # These are the levels of training windows.
         self._landmarks = arrays["landmarks"].astype(float)
-        self._landmarks_in_use = lru_cache(64)(self._landmarks_without)
+        is_flat = np.array([np.ptp(typical) == 0 for typical in self.features.typicals])
+        self.constant: Flags = is_flat & ~self._landmarks.any(0)  # These sensors never changed.
+        self._landmarks_in_use = lru_cache(CACHED_CHOICES)(self._landmarks_without)
         self._root = arrays["root"]  # This is the Cholesky factor of the covariance.
         inverse_root = np.linalg.inv(self._root.astype(float))
         self._use_precision(inverse_root.T @ inverse_root)
@@ -106,10 +111,11 @@ class Profile:
         levels: Doubles = self._landmarks
         return levels
 
-    def normalized_level(self, sensor: int, level: float) -> float:
-        """From a level as `levels` gives it, to the mean of the sensor's normalized values."""
-        mean = self._mean[self.features.levels[sensor]] / LEVEL_WEIGHT
-        return float((level + mean) * self.features.spreads[sensor])
+    def normalized_levels(self, levels: Doubles) -> Doubles:
+        """From levels as `levels` gives them, to the means of the sensors' normalized values."""
+        means = self._mean[self.features.levels] / LEVEL_WEIGHT
+        normalized: Doubles = (levels + means) * self.features.spreads
+        return normalized
 
     def remoteness(self, described: Doubles, left_out: LeftOut = frozenset()) -> Doubles:
         """How far each window's levels lie from the nearest in training, in standard deviations.
@@ -160,9 +166,9 @@ class Profile:
 
     def _use_precision(self, precision: Doubles) -> None:
         self._precision = precision
-        self._block_inverse = lru_cache(256)(self._invert_block)
-        self._discriminant = lru_cache(64)(self._fit_discriminant)
-        self.contrasts = lru_cache(64)(self._contrasts)
+        self._block_inverse = lru_cache(CACHED_CHOICES)(self._invert_block)
+        self._discriminant = lru_cache(CACHED_CHOICES)(self._fit_discriminant)
+        self.contrasts = lru_cache(CACHED_CHOICES)(self._contrasts)
 
     def _landmarks_without(self, left_out: LeftOut) -> tuple[Doubles, Doubles]:
         used = np.array([i not in left_out for i in range(len(self.features.columns))], float)
@@ -180,8 +186,8 @@ class Profile:
 
     def _fit_discriminant(self, left_out: LeftOut) -> Discriminant:
         weights = self.pull_without(self.pull(self.state_means), left_out)
-        for part in self.parts:
+        for states in self.states_by_component:
             # Woodbury's identity turns the overall covariance into that within the states.
-            overlap = weights[part] @ self.state_means[part].T * self._shares[part]
-            weights[part] = np.linalg.solve(np.eye(len(part)) - overlap, weights[part])
+            overlap = weights[states] @ self.state_means[states].T * self._shares[states]
+            weights[states] = np.linalg.solve(np.eye(len(states)) - overlap, weights[states])
         return Discriminant(weights, -(weights * self.state_means).sum(1) / 2)

@@ -33,20 +33,20 @@ class Ranges:
         ]
         self._margins = np.max(margins, axis=0).clip(min=LEAST_MARGIN)
 
-    def excess(self, window: Screened) -> Doubles:
+    def excess(self, screened: Screened) -> Doubles:
         """How far each sensor is beyond its range, in margins. It is 0 for a broken one."""
-        levels = window.profile.levels(window.described)
+        levels = screened.profile.levels(screened.described)
         excess: Doubles = np.maximum(levels - self._highest, self._lowest - levels) / self._margins
-        excess[list(window.broken)] = 0
+        excess[list(screened.broken)] = 0
         return excess
 
-    def outside(self, window: Screened) -> list[int]:
+    def outside(self, screened: Screened) -> list[int]:
         """The sensors that are beyond the margin, the furthest first.
 
         Steady ones come before those that move with the work, since a condition such as the oil's
         temperature takes the pressures with it, and not the other way round.
         """
-        excess = self.excess(window)
+        excess = self.excess(screened)
         moves = self._screen.limits.idle_swing > 0
         sensors: list[int] = np.flatnonzero(excess > 1).tolist()
         return sorted(sensors, key=lambda sensor: (moves[sensor], -excess[sensor]))
@@ -54,9 +54,9 @@ class Ranges:
     def is_beyond(self, sensor: int, level: float, above: bool) -> bool:
         return bool(level > self._highest[sensor] if above else level < self._lowest[sensor])
 
-    def in_words(self, window: Screened, sensor: int) -> str:
+    def in_words(self, screened: Screened, sensor: int) -> str:
         name = self._screen.inputs[sensor].sensor
-        reading = np.nanmean(window.streams[sensor].samples(), dtype=float)
+        reading = np.nanmean(screened.streams[sensor].samples(), dtype=float)
         lowest, highest = (
             self._screen.reading(sensor, end[sensor]) for end in (self._lowest, self._highest)
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,12 @@ from edge_monitor.windows.ring import Stream
 
 @dataclass
 class Screened:
+    """A window with all that is known of it so far.
+
+    The later steps change it in place. One that leaves out more sensors, or fewer, must then call
+    `Screen.update_novelty`.
+    """
+
     streams: Sequence[Stream]
     values: Floats  # They are normalized.
     measures: Measures
@@ -32,7 +38,7 @@ class Screened:
     problems: SensorProblems
     tripped: dict[int, Evidence]  # The keys are switches.
     # The sensors that are sound, but show something that the model was not trained for.
-    unfamiliar: LeftOut = frozenset()
+    beyond_training: LeftOut = frozenset()
     # Above 1, the sensors in use are too few or unlike the training data.
     novelty: float = math.inf
 
@@ -42,7 +48,7 @@ class Screened:
 
     @property
     def left_out(self) -> LeftOut:
-        return self.broken | self.unfamiliar
+        return self.broken | self.beyond_training
 
 
 class Screen:
@@ -52,11 +58,11 @@ class Screen:
         self.seconds = manifest.machine.window.seconds
         self.profile = Profile(self.inputs, state_counts(manifest.machine), bundle.part("profile"))
         self.calibration = Calibration.of(bundle)
-        self.switches = Switches(manifest)
+        self.switches = Switches(manifest, self.profile.constant)
         learnt: Any = bundle.part("limits")
         # A sensor that was constant in training cannot be called stuck at any value.
-        constant = [each.is_constant for each in self.inputs]
-        self.limits = Limits(**learnt | {"flat": np.where(constant, np.inf, learnt["flat"])})
+        flat = np.where(self.profile.constant, np.inf, learnt["flat"])
+        self.limits = Limits(**learnt | {"flat": flat})
         self._checks = SensorChecks(self.inputs, self.seconds, self.limits)
         self._resolution = Resolution(bundle, self.profile)
 
@@ -67,41 +73,46 @@ class Screen:
         measures = measure(self.inputs, data, self.limits.rest, self.limits.delicate)
         described = self.profile.describe(data.values)
         pulls = self.profile.pull(described)
-        screened = []
+        results = []
         for row, streams in enumerate(windows):
-            seen = measures.of_window(row)
-            profile, flatter = self._resolution.allow_for(samples[row])
-            window = Screened(
+            own = measures.of_window(row)
+            profile, flat_factors = self._resolution.allow_for(samples[row], own)
+            screened = Screened(
                 streams=streams,
                 values=data.values[row],
-                measures=seen,
+                measures=own,
                 profile=profile,
                 described=described[row],
                 pull=pulls[row] if profile is self.profile else profile.pull(described[row]),
-                problems=self._checks.check(streams, seen, flatter),
+                problems=self._checks.check(streams, own, flat_factors),
                 tripped=tripped[row],
             )
-            if len(window.left_out) <= self.calibration.most_left_out:
-                self.update_novelty(window)
-            screened.append(window)
-        return screened
+            if self.can_spare(screened.left_out):
+                self.update_novelty(screened)
+            results.append(screened)
+        return results
 
-    def update_novelty(self, window: Screened) -> None:
-        """Call it after leaving more sensors out, or fewer."""
-        window.novelty = float(self.novelties(window, [window.left_out])[0])
+    def can_spare(self, sensors: Sized) -> bool:
+        """Whether a verdict can still be given without them."""
+        return len(sensors) <= self.calibration.most_left_out
 
-    def novelties(self, window: Screened, choices: Iterable[LeftOut]) -> Doubles:
+    def update_novelty(self, screened: Screened) -> None:
+        screened.novelty = float(self.novelties(screened, [screened.left_out])[0])
+
+    def novelties(self, screened: Screened, choices: Iterable[LeftOut]) -> Doubles:
         """For several choices of sensors to leave out."""
-        distances = window.profile.distances(window.described[None], choices, window.pull[None])
+        distances = screened.profile.distances(
+            screened.described[None], choices, screened.pull[None]
+        )
         return distances[:, 0] / self.calibration.usual
 
-    def oddest(self, window: Screened, most: int) -> list[int]:
+    def oddest(self, screened: Screened, limit: int) -> list[int]:
         """Leaves out the sensor that explains the most, and so on until the rest are usual."""
-        left_out = window.left_out
+        left_out = screened.left_out
         chosen: list[int] = []
-        while len(chosen) < most and len(left_out) < len(self.inputs):
+        while len(chosen) < limit and len(left_out) < len(self.inputs):
             others = [i for i in range(len(self.inputs)) if i not in left_out]
-            novelties = self.novelties(window, [left_out | {i} for i in others])
+            novelties = self.novelties(screened, [left_out | {i} for i in others])
             chosen.append(others[novelties.argmin()])
             left_out |= {chosen[-1]}
             if novelties.min() <= 1:
@@ -111,7 +122,8 @@ class Screen:
     def reading(self, sensor: int, level: float) -> float:
         """From a level as the profile gives it, to the sensor's own unit."""
         scaling = self.inputs[sensor]
-        return self.profile.normalized_level(sensor, level) * scaling.std + scaling.mean
+        normalized = self.profile.normalized_levels(np.full(len(self.inputs), level))[sensor]
+        return float(normalized) * scaling.std + scaling.mean
 
     def names(self, sensors: Iterable[int]) -> list[str]:
         return [self.inputs[sensor].sensor for sensor in sensors]

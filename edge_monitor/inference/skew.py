@@ -34,45 +34,47 @@ class SkewCorrector:
 
     def correct(self, original: Screened) -> Screened:
         streams = original.streams
-        window, skews = self._try(streams, original, {}, self._suspect_timed(original))
-        window, skews = self._try(streams, window, skews, self._suspect_untimed(streams, window))
+        screened, skews = self._try(streams, original, {}, self._suspect_timed(original))
+        screened, skews = self._try(
+            streams, screened, skews, self._suspect_untimed(streams, screened)
+        )
         for sensor, skew in skews.items():
-            problem = window.problems.get(sensor)
+            problem = screened.problems.get(sensor)
             # A late sensor's last samples have yet to come. That gap is only a sign of the skew.
             only_late = problem and problem.reason == "gap" and sensor not in original.problems
             if abs(skew) >= NAMED_SKEW and (not problem or only_late):
                 way = "late" if skew > 0 else "early"
                 detail = f"{abs(skew) * self._screen.seconds:.1g} s {way}, corrected"
-                window.problems[sensor] = SensorProblem("skewed", detail)
-        return window
+                screened.problems[sensor] = SensorProblem("skewed", detail)
+        return screened
 
     def _try(
-        self, streams: Sequence[Stream], window: Screened, skews: Skews, suspicions: list[Skews]
+        self, streams: Sequence[Stream], screened: Screened, skews: Skews, suspicions: list[Skews]
     ) -> tuple[Screened, Skews]:
         """Adds the corrections that bring the window nearer to the profile, the best first."""
         while suspicions:
             trials = self._screen.screen([_moved(streams, skews | each) for each in suspicions])
             misfits = [self._misfit(trial) for trial in trials]
-            if min(misfits) > WORTH_MOVING * self._misfit(window):
+            if min(misfits) > WORTH_MOVING * self._misfit(screened):
                 break
             best = misfits.index(min(misfits))
-            window = trials[best]
+            screened = trials[best]
             skews = skews | suspicions[best]
             suspicions = [each for each in suspicions if each.keys() != suspicions[best].keys()]
-        return window, skews
+        return screened, skews
 
-    def _misfit(self, window: Screened) -> float:
+    def _misfit(self, screened: Screened) -> float:
         """The distance, with a charge for each sensor left out, since that always shortens it."""
-        unused = sum(self._sizes[sensor] for sensor in window.left_out)
-        return window.novelty * self._screen.calibration.usual + ODD_SENSOR * unused
+        unused = sum(self._sizes[sensor] for sensor in screened.left_out)
+        return screened.novelty * self._screen.calibration.usual + ODD_SENSOR * unused
 
-    def _suspect_timed(self, window: Screened) -> list[Skews]:
+    def _suspect_timed(self, screened: Screened) -> list[Skews]:
         """The corrections suggested by the edges that no fault moves."""
         template = self._template
-        left_out = window.left_out
+        left_out = screened.left_out
         suspicions = []
         for number, sensor in enumerate(template.sensors.tolist()):
-            stream = window.streams[sensor]
+            stream = screened.streams[sensor]
             if not stream.margin or sensor in left_out:
                 continue
             sums = running_sums(stream.padded)
@@ -90,15 +92,15 @@ class SkewCorrector:
                 suspicions += [dict.fromkeys(alike, skew), {sensor: skew}]
         return suspicions
 
-    def _suspect_untimed(self, streams: Sequence[Stream], window: Screened) -> list[Skews]:
+    def _suspect_untimed(self, streams: Sequence[Stream], screened: Screened) -> list[Skews]:
         """Every shift of each sensor that has sharp corners and fits badly with the others.
 
         A pulse shorter than the model's points gives no edge to time, yet its averages change.
         """
-        left_out = window.left_out
+        left_out = screened.left_out
         sensors = [i for i in self._untimed if streams[i].margin > 1 and i not in left_out]
         choices = [left_out, *(left_out | {i} for i in sensors)]
-        whole, *without = self._screen.novelties(window, choices) * self._screen.calibration.usual
+        whole, *without = self._screen.novelties(screened, choices) * self._screen.calibration.usual
         return [
             {sensor: shift}
             for sensor, rest in zip(sensors, without, strict=True)

@@ -6,7 +6,7 @@ tripped. That is a fault of the machine, and no stuck sensor.
 
 import numpy as np
 
-from edge_monitor.base.arrays import Floats
+from edge_monitor.base.arrays import Flags, Floats
 from edge_monitor.config.bundle import Manifest
 from edge_monitor.config.machine import DATA, UNKNOWN, Component, State
 from edge_monitor.inference.profile import LeftOut
@@ -19,14 +19,14 @@ HALF_WAY = 0.5  # A switch has changed once it is this far from where it was.
 
 
 class Switches:
-    def __init__(self, manifest: Manifest) -> None:
+    def __init__(self, manifest: Manifest, constant: Flags) -> None:
         machine = manifest.machine
         self._seconds = machine.window.seconds
         self._bounds = offsets(manifest.inputs)
         self._names = {
             number: each.sensor
             for number, each in enumerate(manifest.inputs)
-            if each.is_constant and each.mean in (0, 1) and not machine.sensors[each.sensor].unit
+            if constant[number] and each.mean in (0, 1) and not machine.sensors[each.sensor].unit
         }
         taken = {DATA, *machine.components}
         self._components = {

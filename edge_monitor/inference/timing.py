@@ -77,7 +77,7 @@ class Timing:
     def _measure_allowances(self, left_out: LeftOut) -> list[float]:
         """How far each edge may move for other reasons: a known fault, or everyday scatter."""
         profile = self._profile
-        by_state = self._delays_of(profile.state_means[profile.seen], left_out)
+        by_state = self._delays_of(profile.state_means[profile.is_trained], left_out)
         drawn = self._delays_of(profile.draw(DRAWS), left_out)
         scatter = (drawn - np.median(drawn, axis=1, keepdims=True)).std(0)
         allowances = np.maximum(FAULT_ALLOWANCE * np.ptp(by_state, axis=0), SCATTER * scatter)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from edge_monitor.config.bundle import Bundle
-from edge_monitor.inference.judgement import Judgement
+from edge_monitor.inference.judgement import Finding, Judgement
 from edge_monitor.inference.rest import Rest
 from edge_monitor.inference.screening import Screen, Screened
 from edge_monitor.inference.skew import SkewCorrector
@@ -22,9 +22,9 @@ NOT_AT_ITS_MARK = "the signals do not show a cycle at its mark"
 class Triage:
     def __init__(self, bundle: Bundle, screen: Screen) -> None:
         self._screen = screen
-        self._sliding = bool(bundle.manifest.machine.window.hop)
-        self._rest = Rest(screen.inputs, screen.limits, screen.profile)
-        self._timing = None if self._sliding else Timing(screen.profile)
+        self._is_sliding = bool(bundle.manifest.machine.window.hop)
+        self._rest = Rest(bundle.manifest, screen)
+        self._timing = None if self._is_sliding else Timing(screen.profile)
         template = load_template(bundle)
         self._skew = SkewCorrector(bundle, template, screen) if template else None
         self._no_cycle = "no cycle was found in the signals" if template else "no cycle mark came"
@@ -32,15 +32,15 @@ class Triage:
     def judge(
         self, windows: Sequence[Window], decide: Callable[[list[Screened]], list[Judgement]]
     ) -> list[Judgement]:
-        """`decide` is given the windows that are fit for a verdict, as one batch."""
+        """Screening and `decide` each take a batch, whose results are dealt out again in order."""
         cut = [window.streams for window in windows if window.streams]
         screened = iter(self._screen.screen(cut) if cut else [])
         outcomes = [
-            self._sort(window, next(screened)) if window.streams else self._aborted(window.span)
+            self._admit(window, next(screened)) if window.streams else self._aborted(window.span)
             for window in windows
         ]
-        fit = [outcome for outcome in outcomes if isinstance(outcome, Screened)]
-        decided = iter(decide(fit) if fit else [])
+        admitted = [outcome for outcome in outcomes if isinstance(outcome, Screened)]
+        decided = iter(decide(admitted) if admitted else [])
         return [each if isinstance(each, Judgement) else next(decided) for each in outcomes]
 
     def rehearse(self, window: Window) -> Screened:
@@ -52,70 +52,83 @@ class Triage:
         screened.novelty = 0.0
         return screened
 
-    def refuse_changed_timing(self, window: Screened) -> Judgement | None:
-        """Compared moment by moment, sound sensors seem odd in such a cycle, so none is blamed."""
-        if not (timing := self.changed_timing(window)):
+    def refuse_too_few_sensors(self, screened: Screened) -> Judgement | None:
+        if self._screen.can_spare(screened.broken):
             return None
-        dead = _dead_sensors(window)
-        return Judgement("changed_timing", dead, [timing, *self._screen.reasons(dead)], {})
+        return self._refuse("too_few_sensors", [], screened.problems, screened)
 
-    def changed_timing(self, window: Screened) -> str:
-        """In words, or empty if the cycle's timing is that of training."""
+    def refuse_changed_timing(self, screened: Screened) -> Judgement | None:
+        """Gives no verdict for a cycle of other timing, and blames no sensor for seeming odd."""
+        if causes := self.timing_reasons(screened):
+            return self._refuse("changed_timing", causes, _dead_sensors(screened), screened)
+        return None
+
+    def timing_reasons(self, screened: Screened) -> list[str]:
+        """There is one if the cycle's timing is not that of training."""
         # A machine whose timing varied in training does not become uncommon by that.
-        if not self._timing or not self._screen.calibration.is_uncommon(window.novelty):
-            return ""
-        dead = frozenset(_dead_sensors(window))
-        seconds = self._screen.seconds * self._timing.lengthening(window.values, dead)
-        if not seconds:
-            return ""
-        way = "longer" if seconds > 0 else "shorter"
-        return f"the cycle is about {float(f'{abs(seconds):.1g}'):g} s {way} than in training"
+        if not self._timing or not self._screen.calibration.is_uncommon(screened.novelty):
+            return []
+        lengthening = self._timing.lengthening(screened.values, frozenset(_dead_sensors(screened)))
+        if not lengthening:
+            return []
+        return [f"the cycle is {'longer' if lengthening > 0 else 'shorter'} than in training"]
 
     def _aborted(self, span: Span) -> Judgement:
         lasted = f"{span.end - span.start:.3g} s of {self._screen.seconds:g} s"
         cause = f"the cycle is shorter than in training: the next began after {lasted}"
         return Judgement("aborted", {}, [cause], {})
 
-    def _sort(self, window: Window, screened: Screened) -> Screened | Judgement:
+    def _admit(self, window: Window, screened: Screened) -> Screened | Judgement:
         if window.two_sources:
             return Judgement("two_sources", {}, [TWO_SOURCES], {})
-        if refusal := self._without_a_cycle(window.span, screened):
+        span = window.span
+        if refusal := self._refuse_still(span, screened) or self._refuse_no_cycle(span, screened):
             return refusal
-        if self._skew and len(screened.broken) <= self._screen.calibration.most_left_out:
+        if self._skew and self._screen.can_spare(screened.broken):
             return self._skew.correct(screened)
         return screened
 
-    def _without_a_cycle(self, span: Span, window: Screened) -> Judgement | None:
-        """Outside a cycle, ranges mean nothing: only an absent or frozen sensor is at fault."""
-        problems = window.problems.items()
-        absent = {i: problem for i, problem in problems if problem == NO_DATA}
-        dead = _dead_sensors(window)
-        lacking = {i: each for i, each in problems if each.reason in ("missing", "wrong_rate")}
-        activity = self._rest.activity(window.measures)
+    def _refuse_still(self, span: Span, screened: Screened) -> Judgement | None:
+        """A machine that stands still says nothing of its sensors, except which are absent."""
+        activity = self._rest.activity(screened)
+        if activity == "running":
+            return None
+        absent = {i: problem for i, problem in screened.problems.items() if problem == NO_DATA}
         if activity == "stalled":
-            return self._refuse(STALLED, absent)
-        if activity == "at_rest" and span.kind != "unclaimed" and not self._sliding:
-            return self._refuse(MARKED_BUT_STILL, absent)
-        if activity == "at_rest":
+            return self._refuse("no_cycle", [STALLED], absent, screened)
+        if self._is_sliding or span.kind == "unclaimed":
             return Judgement("idle", absent, ["the machine is at rest"], {})
+        return self._refuse("no_cycle", [MARKED_BUT_STILL], absent, screened)
+
+    def _refuse_no_cycle(self, span: Span, screened: Screened) -> Judgement | None:
+        """Outside a cycle, ranges mean nothing, so only a dead sensor is surely at fault."""
         if span.kind == "unclaimed":
-            return self._refuse(self._no_cycle, dead)
-        if span.kind == "doubtful" and len(lacking) <= self._screen.calibration.most_left_out:
-            if window.novelty <= 1 and len(window.broken) == len(lacking):
-                return None  # The data is entirely usual, so the mark was right.
-            reasons = [NOT_AT_ITS_MARK, *self._screen.reasons(lacking | dead)]
-            return self.refuse_changed_timing(window) or Judgement("no_cycle", dead, reasons, {})
-        return None
+            return self._refuse("no_cycle", [self._no_cycle], _dead_sensors(screened), screened)
+        if span.kind != "doubtful":
+            return None
+        short_of_samples = {
+            sensor: problem
+            for sensor, problem in screened.problems.items()
+            if problem.reason in ("missing", "wrong_rate")
+        }
+        if not self._screen.can_spare(short_of_samples):
+            return None  # That is why no cycle was found, and it will be reported instead.
+        if screened.novelty <= 1 and screened.broken == short_of_samples.keys():
+            return None  # The data is entirely usual, so the mark was right.
+        if refusal := self.refuse_changed_timing(screened):
+            return refusal
+        dead = _dead_sensors(screened)
+        lacks = self._screen.reasons({i: p for i, p in short_of_samples.items() if i not in dead})
+        return self._refuse("no_cycle", [NOT_AT_ITS_MARK, *lacks], dead, screened)
 
-    def _refuse(self, cause: str, problems: SensorProblems) -> Judgement:
-        return Judgement("no_cycle", problems, [cause, *self._screen.reasons(problems)], {})
+    def _refuse(
+        self, finding: Finding, causes: list[str], problems: SensorProblems, screened: Screened
+    ) -> Judgement:
+        """A switch that has tripped gets no verdict either, but it may well be the cause."""
+        tripped = [f"{name} has tripped" for name in self._screen.names(screened.tripped)]
+        return Judgement(finding, problems, causes + self._screen.reasons(problems) + tripped, {})
 
 
-def _dead_sensors(window: Screened) -> SensorProblems:
-    return {i: problem for i, problem in window.problems.items() if problem in (NO_DATA, FROZEN)}
-
-
-def too_few_sensors(screen: Screen, window: Screened) -> Judgement | None:
-    if len(window.broken) <= screen.calibration.most_left_out:
-        return None
-    return Judgement("too_few_sensors", window.problems, screen.reasons(window.problems), {})
+def _dead_sensors(screened: Screened) -> SensorProblems:
+    """These have no sample at all, or one value throughout."""
+    return {i: problem for i, problem in screened.problems.items() if problem in (NO_DATA, FROZEN)}

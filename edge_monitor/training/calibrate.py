@@ -105,7 +105,7 @@ def _hold_back(
         described = profile.describe(sample.values[held])
         result.distances[held] = profile.distance(described)
         result.remoteness[held] = profile.remoteness(described)
-        result.seen[held] = profile.seen
+        result.seen[held] = profile.is_trained
         result.scores[held] = profile.scores(described)
         for window, features in zip(held, described, strict=True):
             result.incomplete_scores[window] = profile.scores(features, left_out[window])

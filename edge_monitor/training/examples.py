@@ -7,13 +7,14 @@ import numpy as np
 
 from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.base.errors import UserError
-from edge_monitor.config.bundle import NO_DEVIATION, Input
+from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.recording import UNLABELLED, Recording, number_runs
 from edge_monitor.windows.normalizer import normalize
 
 STRIDES = 10  # Training draws from this many sliding windows per hop.
 MAX_BRIDGED = 0.005  # A window may lack this share of its points.
+NO_DEVIATION = 1.0  # This stands in for the deviation of a sensor that never changed.
 INSTANT = 1e-6  # Times that differ by fewer seconds are the same.
 
 

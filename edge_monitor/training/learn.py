@@ -16,7 +16,7 @@ from edge_monitor.training.augment import Augment
 from edge_monitor.training.calibrate import FOLDS, Sample, Twin, calibrate
 from edge_monitor.training.examples import Examples, measure_inputs, trustworthy
 from edge_monitor.training.learn_band import learn_band
-from edge_monitor.training.learn_limits import learn_limits, learn_steps
+from edge_monitor.training.learn_limits import learn_limits, learn_resolution
 from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.learn_template import learn_template
 from edge_monitor.training.plan import Plan
@@ -60,7 +60,7 @@ class Learner:
             )
         parts = {
             "limits": limits._asdict(),
-            "resolution": {"steps": learn_steps(windows)},
+            "resolution": learn_resolution(windows),
             "profile": learn_profile(inputs, states, sample.values, sample.shifted, labels),
             "template": template._asdict() if template else {},
             "calibration": calibrate(self._plan, inputs, sample, augment, twin)._asdict(),

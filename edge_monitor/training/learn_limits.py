@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge_monitor.base.arrays import Doubles, Flags, Floats
+from edge_monitor.base.arrays import Arrays, Doubles, Flags, Floats
 from edge_monitor.config.bundle import Input
 from edge_monitor.inference.features import MAX_POINTS
-from edge_monitor.windows.measures import measure, smallest_step
+from edge_monitor.windows.measures import measure
 from edge_monitor.windows.normalizer import CLIP, Normalized, offsets, pool
 from edge_monitor.windows.quality import Limits
 
@@ -51,14 +51,16 @@ def learn_limits(inputs: list[Input], data: Normalized) -> Limits:
     )
 
 
-def learn_steps(windows: Sequence[Sequence[Floats]]) -> Doubles:
-    """The smallest step that each sensor takes in a typical window, in its own unit."""
+def learn_resolution(windows: Sequence[Sequence[Floats]]) -> Arrays:
+    """Each sensor's smallest and usual change from one sample to the next, in its own unit."""
     steps = []
+    flickers = []
     for streams in zip(*windows[_thinned(len(windows))], strict=True):
-        smallest = np.array([smallest_step(stream, 0.0) for stream in streams])
-        moved = smallest[np.isfinite(smallest)]
-        steps.append(np.median(moved) if len(moved) else 0.0)
-    return np.array(steps)
+        changes = [np.abs(np.diff(stream.astype(float))) for stream in streams]
+        moves = [each[each > 0] for each in changes if (each > 0).any()]
+        steps.append(np.median([each.min() for each in moves]) if moves else 0.0)
+        flickers.append(np.median([np.median(each) for each in moves]) if moves else np.inf)
+    return {"steps": np.array(steps), "flickers": np.array(flickers)}
 
 
 def _thinned(windows: int) -> slice:

@@ -69,45 +69,53 @@ class SensorChecks:
         self._seconds = seconds
         self._limits = limits
 
-    def check(self, streams: Sequence[Stream], seen: Measures, flatter: Doubles) -> SensorProblems:
-        """One window's problems. Each sensor may stay flat `flatter` times as long as its limit."""
+    def check(
+        self, streams: Sequence[Stream], measures: Measures, flat_factors: Doubles
+    ) -> SensorProblems:
+        """One window's problems. `flat_factors` multiply the limits on flat runs."""
         limits = self._limits
-        beyond = (seen.low < limits.low) | (seen.high > limits.high)
-        flat = (seen.flat > flatter * limits.flat) | (
-            seen.flat_at_rest > flatter * limits.flat_at_rest
+        beyond = (measures.low < limits.low) | (measures.high > limits.high)
+        flat = (measures.flat > flat_factors * limits.flat) | (
+            measures.flat_at_rest > flat_factors * limits.flat_at_rest
         )
         overlapping = [stream.overlapping for stream in streams]
         problems = {}
-        for sensor in np.flatnonzero(beyond | flat | overlapping | (seen.missing > 0)).tolist():
+        for sensor in np.flatnonzero(beyond | flat | overlapping | (measures.missing > 0)).tolist():
             samples = streams[sensor].samples()
             if overlapping[sensor]:
                 problems[sensor] = OVERLAPPING
-            elif self._lacks_too_much(sensor, seen):
-                problems[sensor] = self._lack(sensor, seen, samples)
+            elif self._lacks_too_much(sensor, measures):
+                problems[sensor] = self._lack(sensor, measures, samples)
             elif beyond[sensor]:
-                too_high = seen.high[sensor] > limits.high[sensor]
+                too_high = measures.high[sensor] > limits.high[sensor]
                 extreme = np.nanmax(samples) if too_high else np.nanmin(samples)
                 problems[sensor] = SensorProblem(
                     "out_of_range", f"out of range, reads {extreme:.4g}"
                 )
-            elif flat[sensor] and not _only_clipped(sensor, seen, samples):
-                problems[sensor] = PARTLY_FROZEN if seen.low[sensor] < seen.high[sensor] else FROZEN
-            elif seen.delicate_missing[sensor]:
+            elif flat[sensor] and not _only_clipped(sensor, measures, samples):
+                problems[sensor] = (
+                    PARTLY_FROZEN if measures.low[sensor] < measures.high[sensor] else FROZEN
+                )
+            elif measures.delicate_missing[sensor]:
                 cause = "where the signal changes too fast to bridge"
                 problems[sensor] = SensorProblem(
-                    "missing", f"{self._amount(sensor, seen)}, {cause}"
+                    "missing", f"{self._amount(sensor, measures)}, {cause}"
                 )
-            elif seen.missing[sensor]:
-                problems[sensor] = SensorProblem("gap", f"{self._amount(sensor, seen)}, bridged")
+            elif measures.missing[sensor]:
+                problems[sensor] = SensorProblem(
+                    "gap", f"{self._amount(sensor, measures)}, bridged"
+                )
         return problems
 
-    def _lacks_too_much(self, sensor: int, seen: Measures) -> bool:
+    def _lacks_too_much(self, sensor: int, measures: Measures) -> bool:
         points = self._inputs[sensor].points
-        missing = seen.missing[sensor]
-        too_many = missing > MAX_MISSING * points or seen.longest_gap[sensor] > LONGEST_GAP * points
+        missing = measures.missing[sensor]
+        too_many = (
+            missing > MAX_MISSING * points or measures.longest_gap[sensor] > LONGEST_GAP * points
+        )
         return bool(missing == points or (missing > 1 and too_many))
 
-    def _lack(self, sensor: int, seen: Measures, samples: Floats) -> SensorProblem:
+    def _lack(self, sensor: int, measures: Measures, samples: Floats) -> SensorProblem:
         present = np.isfinite(samples)
         if not present.any():
             return NO_DATA
@@ -115,18 +123,18 @@ class SensorChecks:
         if throughout and present.mean() < SLOW_SHARE:
             rate = present.sum() / self._seconds
             return SensorProblem("wrong_rate", f"wrong rate, {rate:.3g} samples a second")
-        return SensorProblem("missing", f"{self._amount(sensor, seen)}, too much to bridge")
+        return SensorProblem("missing", f"{self._amount(sensor, measures)}, too much to bridge")
 
-    def _amount(self, sensor: int, seen: Measures) -> str:
-        missing = seen.missing[sensor] / self._inputs[sensor].points * self._seconds
+    def _amount(self, sensor: int, measures: Measures) -> str:
+        missing = measures.missing[sensor] / self._inputs[sensor].points * self._seconds
         return f"{missing:.3g} s of {self._seconds:g} s missing"
 
 
-def is_clipped(sensor: int, seen: Measures) -> bool:
+def is_clipped(sensor: int, measures: Measures) -> bool:
     """The sensor is so far from training that normalizing has cut its values off."""
-    return bool(max(seen.high[sensor], -seen.low[sensor]) >= CLIP)
+    return bool(max(measures.high[sensor], -measures.low[sensor]) >= CLIP)
 
 
-def _only_clipped(sensor: int, seen: Measures, samples: Floats) -> bool:
+def _only_clipped(sensor: int, measures: Measures, samples: Floats) -> bool:
     """A clipped sensor is flat once it is normalized, although it still moves."""
-    return is_clipped(sensor, seen) and bool(np.nanmin(samples) < np.nanmax(samples))
+    return is_clipped(sensor, measures) and bool(np.nanmin(samples) < np.nanmax(samples))

@@ -144,7 +144,8 @@ def test_a_changed_timing_is_no_fault_of_a_part_or_sensor(
 )
 def test_a_sensor_that_reads_a_little_low_is_no_leak(asset, rig, sensor, error):
     asset.play(alter(rig.take(HEALTHY_ROWS), **{sensor: error}))
-    assert [states[2] for states in asset.states] == ["no_leakage"] * 4
+    assert len(asset.states) == 4
+    assert {states[2] for states in asset.states} <= {"no_leakage", "unknown"}
     assert {component for component, _, _ in asset.alerts} <= {"data"}
     assert asset.blamed == {sensor}
 

@@ -74,7 +74,9 @@ def test_real_messages_fit_their_schema(plant, name, topic):
 
 
 def test_piped_watch_prints_json_lines(plant):
-    with subprocess.Popen([*WATCH, plant.address, "later"], stdout=subprocess.PIPE) as watch:
+    # A shell starts a background job with Ctrl-C ignored, and `watch` would inherit that.
+    command = ["env", "--default-signal=INT", *WATCH, plant.address, "later"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as watch:
         lines = map(json.loads, watch.stdout)
         assert {next(lines)["status"], next(lines)["status"]} == {"online", "offline"}
         plant.client.send("later", cycles(1))
