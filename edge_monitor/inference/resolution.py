@@ -18,8 +18,9 @@ from edge_monitor.windows.measures import Measures, smallest_step
 
 LEAST_STEP = 0.5  # This is in units of the sensor's noise. Finer steps make no difference.
 COARSER = 1.5  # A step must also be this many times that of training.
-# A change is a real one if it exceeds both the sensor's deviation and this share of its mean.
-LARGEST_STEP = 0.05
+# A change is a real one if it exceeds the sensor's deviation, and also both of these.
+LARGEST_OF_MEAN = 0.05
+LARGEST_OF_NOISE = 6
 NOISE_IS_HIDDEN = 20  # A step of this many times the noise hides it altogether.
 # Rounding can hide a swing of so many steps, plus so many times the noise.
 HIDDEN_STEPS = 3
@@ -46,13 +47,17 @@ class Resolution:
         # A bundle need not say what training's samples were like. Its steps then count as fine.
         learnt = bundle.part("resolution")
         self._trained = learnt.get("steps", np.zeros(len(inputs)))
-        # The noise of a shape includes the scatter of its edges, so it may be far above this.
-        self._flickers = np.minimum(self._noises, learnt.get("flickers", np.inf))
-        self._flickers = np.maximum(self._flickers, self._trained).clip(min=LEAST_FLICKER)
+        # A sensor's flicker is its usual change from one sample to the next. The noise of its shape
+        # may be far larger, since that includes the scatter of its edges.
+        flickers = np.minimum(self._noises, learnt.get("flickers", np.inf))
+        self._flickers = np.maximum(flickers, self._trained).clip(min=LEAST_FLICKER)
         least = np.maximum(LEAST_STEP * self._flickers, COARSER * self._trained)
         # Any change of a sensor that was constant in training is a real one.
         self._least = np.where(profile.constant, np.inf, least).tolist()
-        self._largest = [max(each.std, LARGEST_STEP * abs(each.mean)) for each in inputs]
+        self._largest = [
+            max(each.std, LARGEST_OF_MEAN * abs(each.mean), LARGEST_OF_NOISE * flicker)
+            for each, flicker in zip(inputs, self._flickers.tolist(), strict=True)
+        ]
         self._swings = np.array([np.ptp(t) for t in profile.features.typicals]) * self._stds
         self._allowance = lru_cache(8)(self._allow)
 

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 import pytest
-from support.line import Line
+from support.line import Line, alter
 
 from edge_monitor.config.machine import Machine, Sensor, Windowing
 from edge_monitor.inference.model import open_model
@@ -72,6 +72,12 @@ def test_a_machine_at_constant_load_rests_when_most_sensors_are_off(tmp_path, le
 
     model = open_model(train_on_healthy(record(steady, 60), CONVEYOR, 0))
     assert outcome(tmp_path, model, steady, **levels) == expected
+
+
+def test_a_small_steady_reading_in_tenths_is_not_stuck(tmp_path):
+    model = open_model(train_on_healthy(record(conveying, 60, Kw=1), CONVEYOR, 0))
+    rounded = alter(record(conveying, 8, noise=0.5, Kw=1), Kw=lambda s: s.round(1))
+    assert {each.status for each in Line(tmp_path, model).play(rounded).diagnoses} == {"ok"}
 
 
 def test_a_conveyor_that_runs_down_slowly_raises_nothing(conveyor, tmp_path):
