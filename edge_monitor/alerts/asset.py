@@ -15,12 +15,13 @@ from edge_monitor.alerts.coverage import (
     Coverage,
     LiveWindow,
 )
-from edge_monitor.alerts.lifecycle import AlertLifecycle, Declined, Now
+from edge_monitor.alerts.lifecycle import AlertLifecycle, Declined
 from edge_monitor.alerts.observation import Observation
 from edge_monitor.alerts.rules import AlertRule
 from edge_monitor.alerts.starts import Starts
 from edge_monitor.alerts.unknowns import UnknownCounts
 from edge_monitor.base.errors import suggest
+from edge_monitor.base.now import Now
 from edge_monitor.config.machine import DATA, UNKNOWN, Machine, Windowing
 from edge_monitor.config.settings import Asset
 from edge_monitor.protocol.messages import Alert, Command, Diagnosis, Verdict
@@ -43,7 +44,7 @@ class Alerts:
         windowing = settings.windowing(machine)
         # By default, the first and the last of the agreeing windows share no sample.
         by_default = _agreeing_windows(windowing, None)
-        overlap = by_default - 1
+        overlap = by_default - 1  # One instant lies in this many windows.
         to_raise = _agreeing_windows(windowing, settings.raise_after)
         to_clear = _agreeing_windows(windowing, settings.clear_after)
         to_raise_data = max(by_default, _agreeing_windows(windowing, SHORTEST_TROUBLE))
@@ -94,10 +95,8 @@ class Alerts:
         return events
 
     def keep_expiries(self, before: "Alerts") -> None:
-        """Within one process, the shelves' ends need not be worked out from the host's clock."""
         for name in self.lifecycles.keys() & before.lifecycles.keys():
-            if before.lifecycles[name].shelf == self.lifecycles[name].shelf:
-                self.lifecycles[name].shelf_expiry = before.lifecycles[name].shelf_expiry
+            self.lifecycles[name].keep_expiry(before.lifecycles[name])
 
     def on_window(self, window: LiveWindow) -> list[Alert]:
         if window.finding == "idle" and self._starts.stopping_windows:

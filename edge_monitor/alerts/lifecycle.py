@@ -18,7 +18,7 @@ What always holds:
 - The latest acknowledgement stays on the alert until it is raised anew.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import structs
 
@@ -26,6 +26,7 @@ from edge_monitor.alerts import shelves
 from edge_monitor.alerts.observation import Observation, trouble_of
 from edge_monitor.alerts.rules import AlertRule
 from edge_monitor.alerts.upgrade import with_newer_fields
+from edge_monitor.base.now import Now
 from edge_monitor.config.machine import DATA, State
 from edge_monitor.protocol.messages import (
     Acknowledgement,
@@ -36,11 +37,6 @@ from edge_monitor.protocol.messages import (
     format_time,
     make_id,
 )
-
-
-class Now(NamedTuple):
-    wall: float  # This is for people to read.
-    steady: float  # Shelves expire by this, so that a step of the host's clock does not move them.
 
 
 class Declined(Exception):
@@ -75,6 +71,11 @@ class AlertLifecycle:
         self.shelf_expiry = None
         if alert.shelf:
             self.shelf_expiry = now.steady + shelves.seconds_left(alert.shelf, now.wall)
+
+    def keep_expiry(self, before: "AlertLifecycle") -> None:
+        """Within one process, a shelf's end need not be worked out from the host's clock."""
+        if before.shelf == self.shelf:
+            self.shelf_expiry = before.shelf_expiry
 
     def shows(self, observation: Observation) -> bool:
         """Whether the alert says already what the observation says."""

@@ -66,5 +66,5 @@ class Observation(msgspec.Struct, frozen=True, array_like=True):
 
 
 def trouble_of(alert: Alert) -> tuple[object, ...]:
-    """The `trouble` of the observation that the alert shows."""
+    """The `trouble` of `Observation.shown_by(alert)`. This spares each window that object."""
     return alert.state, alert.beyond_training, alert.cause, alert.sensors, alert.components

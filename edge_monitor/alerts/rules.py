@@ -37,10 +37,10 @@ from edge_monitor.protocol.messages import Alert
 OFTEN = 5  # A trouble that comes this many times is intermittent.
 RAREST = 4  # An intermittent trouble begins if it comes at least once in this many.
 STEADY = 8  # A spell or a lull of this length is no flicker.
-LONGEST_HOLD = 20
+LONGEST_LULL_NEEDED = 20
 REMEMBERED = 40
 
-HOLD_PER_LULL = 5  # An intermittent trouble ends with a lull this many times its longest one.
+LULL_FACTOR = 5  # An intermittent trouble ends with a lull this many times its longest one.
 
 
 class AlertRule:
@@ -56,7 +56,7 @@ class AlertRule:
         self._often = often * unit
         self._lately = (RAREST * (often - 1) + 1) * unit
         self._steady = STEADY * unit
-        self._longest_hold = LONGEST_HOLD * unit
+        self._longest_lull_needed = LONGEST_LULL_NEEDED * unit
         self.recent = RecentObservations(max(REMEMBERED * unit, to_clear))
 
     def decide(self, alert: Alert | None) -> Observation | None:
@@ -116,11 +116,11 @@ class AlertRule:
         latest, *earlier = runs
         if latest.is_spell:
             return False
-        if hold := self._hold(earlier):
-            return lasted(latest.windows, hold)
+        if needed := self._lull_needed(earlier):
+            return lasted(latest.windows, needed)
         return self._newest_agree() or lasted(latest.windows, self._steady)
 
-    def _hold(self, runs: list[Run]) -> float:
+    def _lull_needed(self, runs: list[Run]) -> float:
         """How long a lull must be to end a trouble that kept coming back, or 0 if it was steady.
 
         The first of `runs` is the trouble's latest spell.
@@ -132,10 +132,10 @@ class AlertRule:
         lulls = [run.windows for run in episode[:-1] if not run.is_spell]
         if not lulls or not (self._is_often(episode) or self._has_come_back(episode)):
             return 0
-        return min(HOLD_PER_LULL * max(lulls), self._longest_hold)
+        return min(LULL_FACTOR * max(lulls), self._longest_lull_needed)
 
     def _is_within_episode(self, run: Run) -> bool:
-        return run.is_spell or not lasted(run.windows, self._longest_hold)
+        return run.is_spell or not lasted(run.windows, self._longest_lull_needed)
 
     def _successor(self, ended: Observation) -> Observation | None:
         """The worst trouble that goes on, or else health, or None while neither is clear."""

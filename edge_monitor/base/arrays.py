@@ -10,3 +10,5 @@ Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Arrays = dict[str, NDArray[Any]]
+
+SAMPLE_BYTES = 4  # A sample is one float32.

@@ -55,13 +55,17 @@ async def _replay(options: Namespace) -> None:
         print(f"Waiting for a daemon that watches {options.asset}", file=sys.stderr)
 
     async with feeding(
-        config.broker, options.asset, options.speed, paced, on_waiting=say_waiting
+        config.broker,
+        options.asset,
+        options.speed,
+        paced,
+        on_waiting=say_waiting,
+        plain=settings.is_plain,
     ) as feeder:
         times = recording.times(options.start, int(time.time()), pause)
         replay = Replay(recording, times, bundle, settings, marks=not options.no_marks)
         scorecard = Scorecard(recording, machine, settings, times, reading.first_number(options))
-        feeder.plain = settings.is_plain
-        feeder.on_diagnosis = scorecard.add
+        feeder.pass_diagnoses_to(scorecard.add)
         try:
             with progress_bar(f"Replaying to {options.asset}", len(recording)) as step:
                 await replay.send(feeder, options.samples, step)

@@ -97,8 +97,9 @@ async def _stream(
         )
     paced = not options.no_wait
     with progress_bar(f"Streaming to {options.asset}", total) as step:
-        async with feeding(config.broker, options.asset, options.speed, paced) as feeder:
-            feeder.plain = settings.is_plain
+        async with feeding(
+            config.broker, options.asset, options.speed, paced, plain=settings.is_plain
+        ) as feeder:
             start: float = int(time.time())
             for cycle in cycles:
                 await feeder.send(cycle_messages(cycle, 0, start, machine))

@@ -24,8 +24,8 @@ LEARNT = "learnt.npz"
 BAND_POINTS = 300  # The healthy band of a sensor has this many at most.
 ANOMALY = "anomaly"  # This stands in place of an architecture, for a model with no network.
 
-Kind = Literal["classifier", "anomaly", "untrained"]
-KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
+ModelKind = Literal["classifier", "anomaly", "untrained"]
+KINDS: dict[str, ModelKind] = {kind: kind for kind in get_args(ModelKind)}
 
 
 class Input(msgspec.Struct, frozen=True):
@@ -50,7 +50,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     sha256: dict[str, str] = {}
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ModelKind:
         """`architecture` holds the name of a classifier's network, or else the kind itself."""
         if not self.architecture:
             return "untrained"

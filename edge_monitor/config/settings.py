@@ -18,7 +18,7 @@ PLAIN_PORT = 1883
 TLS_PORT = 8883
 MAX_ASSETS = 10_000  # One table may stand for this many.
 # These are shares of `disk_cap_mb`.
-SHARES = {"history": 0.1, "journal": 0.3, "recordings": 0.55}
+SHARES = {"history": 0.1, "sample_log": 0.3, "recordings": 0.55}
 
 
 def is_loopback(host: str) -> bool:

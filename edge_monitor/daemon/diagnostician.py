@@ -16,25 +16,24 @@ from collections.abc import Iterator, Mapping
 import msgspec
 import structlog
 
-from edge_monitor.alerts.lifecycle import Now
+from edge_monitor.base.now import Now
 from edge_monitor.config.settings import Asset
 from edge_monitor.daemon import stages
-from edge_monitor.daemon.watched_asset import NO_DIAGNOSIS, Outgoing, WatchedAsset, announce
+from edge_monitor.daemon.watched_asset import NO_DIAGNOSIS, Outgoing, WatchedAsset
 from edge_monitor.daemon.work import Item, Rebirth, Silence, Work
 from edge_monitor.inference.judgement import Judgement
 from edge_monitor.inference.model import Model
 from edge_monitor.protocol import topics
-from edge_monitor.protocol.messages import MAX_SEQ, Alert, Command, Pong
+from edge_monitor.protocol.messages import Alert, Command, Pong
 from edge_monitor.protocol.topics import OutboundMessage
 from edge_monitor.store.recorder import Recorder
-from edge_monitor.store.rows import Progress
 from edge_monitor.store.sample_log import Bookmark
 from edge_monitor.store.state import Store
 from edge_monitor.windows.window import Window
 
 log = structlog.get_logger()
 
-ROOM = 200_000  # This many bytes of recordings go at each tick, until the state can be written.
+BYTES_FREED_PER_TICK = 200_000  # Recordings are deleted until the state can be written.
 FAILED = Judgement("error", {}, ["the model failed; the daemon's log has the cause"], {})
 
 
@@ -57,7 +56,8 @@ class Diagnostician:
         for name, model in models.items():
             assets[name] = asset = WatchedAsset(name, model, settings[name], self._recorder)
             try:
-                outgoing += self._resume(asset, stored_alerts[name], now)
+                progress = self._store.progress(name)
+                outgoing += asset.resume(progress, stored_alerts[name], now, self._assets.get(name))
             except Exception as error:
                 asset.log_error("resuming", error)
         self._assets = assets
@@ -82,7 +82,7 @@ class Diagnostician:
     def tick(self, sent: list[OutboundMessage], now: Now) -> list[OutboundMessage]:
         self._store.mark_sent(sent)
         if self._store.lacks_room:
-            self._recorder.make_room(ROOM)
+            self._recorder.make_room(BYTES_FREED_PER_TICK)
         outgoing: Outgoing = []
         for asset in self._assets.values():
             try:
@@ -97,28 +97,16 @@ class Diagnostician:
         for topic, payload in retained.items():
             try:
                 alert = msgspec.json.decode(payload, type=Alert)
-                lifecycle = self._assets[alert.asset].alerts.lifecycles[alert.component]
+                asset = self._assets[alert.asset]
             except (ValueError, RecursionError, KeyError):
                 continue  # It is not an alert of this daemon's.
-            is_ahead = lifecycle.seq < alert.seq < MAX_SEQ
-            if is_ahead and topic == topics.alert(alert.asset, alert.component):
-                lifecycle.adopt(alert, now)
-                self._store.adopt(alert)
+            if topic == topics.alert(alert.asset, alert.component) and asset.adopt(alert, now):
+                self._store.put_alert(alert)
                 adopted.append(topic)
         if adopted:
             log.warning("carrying on from the broker's retained alerts", count=len(adopted))
             self._store.commit()
         return adopted
-
-    def _resume(self, asset: WatchedAsset, alerts: list[Alert], now: Now) -> Outgoing:
-        progress = self._store.progress(asset.name)
-        if progress:
-            asset.health = progress.health
-            asset.alerts.coverage.restore(progress.coverage)
-        events = asset.alerts.resume(alerts, progress.observations if progress else {}, now)
-        if before := self._assets.get(asset.name):
-            asset.alerts.keep_expiries(before.alerts)
-        return announce(events)
 
     def _judge_windows(self, work: Work) -> dict[Model, Iterator[Judgement]]:
         """Assets that share a model share a batch. Its judgements are in the order of the work."""
@@ -140,9 +128,7 @@ class Diagnostician:
 
     def _on_other(self, asset: WatchedAsset, item: Item, now: Now) -> Outgoing:
         if isinstance(item, Bookmark):
-            alerts = asset.alerts
-            progress = Progress(item, alerts.observations, asset.health, alerts.coverage.save())
-            self._store.advance(asset.name, progress)
+            self._store.advance(asset.name, asset.progress(item))
             return []
         if isinstance(item, Silence):
             return asset.on_silence(now)
@@ -170,7 +156,7 @@ class Diagnostician:
         outbound = []
         for topic, message in outgoing:
             try:
-                outbound.append(self._store.post(topic, message))
+                outbound.append(self._store.enqueue(topic, message))
             except (TypeError, ValueError, OverflowError):
                 log.exception("a message could not be encoded", topic=topic)
         with stages.COMMIT.time() if outbound else contextlib.nullcontext():

@@ -5,7 +5,8 @@ same for the passing of time. A bookmark is the feed's state at a position of th
 a restart, a new feed takes the entries before the bookmark again only to refill its open windows,
 and returns nothing for them. It then takes on the bookmark's state, and all that follows is new.
 
-What always holds: the same entries give the same items, so a restart changes no result.
+What always holds: the same entries give the same items, so a restart changes no result. A tick
+closes windows with no entry, but those are covered by the bookmark that follows them.
 """
 
 import math
@@ -36,7 +37,7 @@ from edge_monitor.payloads.requests import decode_request
 from edge_monitor.protocol import topics
 from edge_monitor.protocol.messages import Command
 from edge_monitor.store.sample_log import Bookmark
-from edge_monitor.windows.aligner import REMEMBERED, Aligner, Position
+from edge_monitor.windows.aligner import REMEMBERED, Aligner, TimeByTimeline
 
 log = structlog.get_logger()
 
@@ -47,9 +48,9 @@ FEWEST_REMEMBERED = 4096
 RECEIVING_SECONDS = 0.5  # A source counts as running for this long after its next block is due.
 
 
-class TrailPoint(NamedTuple):
+class Checkpoint(NamedTuple):
     position: int  # The sample log had got to here,
-    reach: Position  # and the aligner's samples to here.
+    times: TimeByTimeline  # and the aligner's samples to here.
 
 
 class WaitingMark(NamedTuple):
@@ -74,7 +75,8 @@ class Feed:
         shared = FULLY_REMEMBERED_ASSETS * REMEMBERED // fleet_size
         remembered = min(REMEMBERED, max(FEWEST_REMEMBERED, shared))
         self.aligner = Aligner(bundle, settings, self._count_drop, remembered)
-        self.memory: dict[str, bytes] = {}  # Its source needs this after a restart.
+        # The asset's source gets this back after a restart: Sparkplug's aliases and the last mark.
+        self.source_memory: dict[str, bytes] = {}
         self._drops = drops
         self._numbers = {sensor: number for number, sensor in enumerate(self.aligner.sensors)}
         self._resumes_at = bookmark  # It is None once the feed has caught up with it.
@@ -85,12 +87,12 @@ class Feed:
         self._silence_reported = False
         self._newest_mark = -math.inf
         self._waiting_mark: WaitingMark | None = None
-        self._trail = deque([TrailPoint(0, self.aligner.reach)])
+        self._checkpoints = deque([Checkpoint(0, self.aligner.newest_times)])
 
     @property
     def wants_bookmark(self) -> bool:
-        """An idle asset is bookmarked, so that the sample log need not be kept for it."""
-        return self._changed and self._is_idle
+        """An asset that sends nothing is bookmarked, so that it holds on to no sample log."""
+        return self._changed and self._is_quiet
 
     def is_receiving(self, now: float) -> bool:
         return now - self.traffic.heard < self.aligner.longest_block + RECEIVING_SECONDS
@@ -117,7 +119,8 @@ class Feed:
         elif isinstance(entry, History):
             aligner.expect_history(entry.until, entry.sent)
         elif isinstance(entry, Memory):
-            self.memory = self.memory | {entry.name: entry.content}  # A bookmark has the old one.
+            # It is copied, since a bookmark has the old one.
+            self.source_memory = self.source_memory | {entry.name: entry.content}
         else:
             self._act_on(entry.conclusion)
         return aligner.take_windows() if aligner.windows else ()
@@ -133,12 +136,12 @@ class Feed:
         """The bookmark has been reached, or the log has ended before it."""
         if self._resumes_at:
             self.aligner.restore(self._resumes_at.aligner)
-            self.memory = self._resumes_at.memory
+            self.source_memory = self._resumes_at.memory
             self._resumes_at = None
 
     def bookmark(self, position: int) -> Bookmark:
         self._changed = False
-        return Bookmark(position, self.aligner.save(), self.memory)
+        return Bookmark(position, self.aligner.save(), self.source_memory)
 
     def observe(self, now: Moment) -> Concluded | None:
         """Read the asset's clocks. A conclusion is to be logged and taken like any other entry."""
@@ -158,7 +161,7 @@ class Feed:
         return Concluded(self.asset, conclusion) if conclusion else None
 
     def tick(self, now: Moment) -> list[Item]:
-        """Call it after `observe`."""
+        """Return the items that the passing of time brings. Call it after `observe`."""
         if self.aligner.clock != self._arrival.live.reading:
             return []  # A reset has just been followed.
         allowance = self.aligner.longest_block
@@ -177,18 +180,18 @@ class Feed:
 
     def oldest_needed(self, position: int) -> int:
         """From where a restart would have to read the sample log. Call it after each tick."""
-        trail = self._trail
-        reach = self.aligner.reach
-        if self._is_idle:
-            trail.clear()
-        if not trail or trail[-1].reach != reach:
-            trail.append(TrailPoint(position, reach))
-        while len(trail) > 1 and not self.aligner.needs_any_of(trail[1].reach):
-            trail.popleft()
-        return trail[0].position
+        checkpoints = self._checkpoints
+        times = self.aligner.newest_times
+        if self._is_quiet:
+            checkpoints.clear()
+        if not checkpoints or checkpoints[-1].times != times:
+            checkpoints.append(Checkpoint(position, times))
+        while len(checkpoints) > 1 and not self.aligner.needs_samples_before(checkpoints[1].times):
+            checkpoints.popleft()
+        return checkpoints[0].position
 
     @property
-    def _is_idle(self) -> bool:
+    def _is_quiet(self) -> bool:
         return self._timed_out and not self.aligner.earlier
 
     def _act_on(self, conclusion: Conclusion) -> None:

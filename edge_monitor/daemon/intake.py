@@ -48,19 +48,22 @@ class Asked(NamedTuple):
 
 class Intake:
     def __init__(
-        self, keep: Callable[[int, list[Entry]], None] = lambda *_: None, epoch: float = 0.0
+        self,
+        shedder: LoadShedder,
+        keep: Callable[[int, list[Entry]], None] = lambda *_: None,
+        epoch: float = 0.0,
     ) -> None:
         """`keep` appends entries to the sample log, and is given the position of the first.
 
         Adding `epoch` to the steady clock gives the time of day.
         """
         self.drops = Drops()
-        self.shedder = LoadShedder()
+        self._shedder = shedder
         self.feeds: dict[str, Feed] = {}
         self.position = 0  # The next entry of the sample log gets this number.
         self._keep = keep
         self._epoch = epoch
-        self._now = 0.0
+        self._steady = 0.0
         # A ping or a command is routed to its feed with no source.
         self._router: Router[tuple[Feed, Source | None]] = Router()
         self._sources: dict[str, list[Source]] = {}
@@ -94,7 +97,7 @@ class Intake:
                 bookmark = old.bookmark(self.position) if old else bookmarks.get(asset)
                 rebuilt[asset] = Feed(asset, bundle, settings, self.drops, len(assets), bookmark)
         self.feeds = {asset: rebuilt.get(asset) or self.feeds[asset] for asset in assets}
-        self.shedder.watch({asset: feed.traffic for asset, feed in self.feeds.items()})
+        self._shedder.watch({asset: feed.traffic for asset, feed in self.feeds.items()})
         self._route(rebuilt)
 
         for bookmark in bookmarks.values():
@@ -103,14 +106,14 @@ class Intake:
             yield from self._read_back(rebuilt, records)
         for asset, feed in rebuilt.items():
             feed.catch_up()
-            self._sources[asset][0].recall(feed.memory)
+            configured, *_ = self._sources[asset]
+            configured.recall(feed.source_memory)
 
-    def receive(self, batch: Sequence[Incoming], now: float) -> Iterator[Work]:
-        """`now` is the steady clock's time."""
-        self._now = now
-        arrival = now + self._epoch
+    def receive(self, batch: Sequence[Incoming], steady: float) -> Iterator[Work]:
+        self._steady = steady
+        arrival = steady + self._epoch
         router = self._router
-        refused = self.shedder.refused
+        refused = self._shedder.refused
         entries = self._entries
         for message in batch:
             topic = message.topic
@@ -127,7 +130,7 @@ class Intake:
                         source.note_loss()
                     else:
                         for entry in source.read(topic, payload, arrival):
-                            traffic.heard = now
+                            traffic.heard = steady
                             if message.duplicate and feed.has_taken(entry):
                                 self.drops.add(topic, "duplicate")
                                 continue
@@ -144,14 +147,15 @@ class Intake:
                 yield self._hand_over()
         yield self._hand_over()
 
-    def tick(self, now: float, listened: float) -> tuple[Work, int]:
-        """Also gives the position before which the sample log can go, once that work is done.
+    def tick(self, steady: float, listened: float) -> tuple[Work, int]:
+        """Return the work that the passing of time brings, and a position in the sample log.
 
-        `listened` is a clock that runs only while the broker answers.
+        Once the work is done, the entries before that position can go. `listened` is a clock that
+        runs only while the broker answers.
         """
-        moment = Moment(now, listened, now + self._epoch)
-        self.drops.tick(now)
-        self.shedder.review(now)
+        moment = Moment(steady, listened, steady + self._epoch)
+        self.drops.tick(steady)
+        self._shedder.review(steady)
         for feed in self.feeds.values():
             if conclusion := feed.observe(moment):
                 self._take(feed, conclusion)
@@ -196,11 +200,11 @@ class Intake:
     def _read_request(self, feed: Feed, message: Incoming) -> None:
         if message.topic == topics.ping(feed.asset):
             ping = decode_request(message.payload, Ping)
-            receiving = feed.is_receiving(self._now)
+            receiving = feed.is_receiving(self._steady)
             if ping.replay and not receiving and not message.retain:
                 self._take(feed, Concluded(feed.asset, "replay_begins"))
             self._work.append((feed.asset, Pong(ping.request, receiving)))
-            self.shedder.pinged(feed.asset, self._now)
+            self._shedder.pinged(feed.asset, self._steady)
         elif message.retain:
             self.drops.add(message.topic, "retained")
         else:
@@ -209,16 +213,16 @@ class Intake:
     def _want_birth(self, asset: str, topic: str) -> None:
         """Ask sparingly, since a birth goes to every consumer in the plant."""
         asked = self._asked.get(topic, Asked())
-        if self._now < asked.at + asked.pause:
+        if self._steady < asked.at + asked.pause:
             return
         pause: float = SHORTEST_REBIRTH_PAUSE
-        if self._now < asked.at + 2 * asked.pause:
+        if self._steady < asked.at + 2 * asked.pause:
             pause = min(2 * asked.pause, LONGEST_REBIRTH_PAUSE)
-        self._asked[topic] = Asked(self._now, pause)
+        self._asked[topic] = Asked(self._steady, pause)
         self._work.append((asset, Rebirth(topic)))
 
     def _take(self, feed: Feed, entry: Entry) -> None:
-        """An entry that raises is not logged, or it would raise again at every start."""
+        # An entry that raises must not be logged, or it would raise again at every start.
         self._queue(feed, feed.take(entry))
         self._entries.append(entry)
 

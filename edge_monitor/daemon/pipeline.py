@@ -15,17 +15,18 @@ there. That makes the same work as before, and so the same messages under the sa
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from edge_monitor.alerts.lifecycle import Now
+from edge_monitor.base.now import Now
 from edge_monitor.config.settings import Config
-from edge_monitor.daemon import load_shedder, removed_assets
+from edge_monitor.daemon import removed_assets
 from edge_monitor.daemon.diagnostician import Diagnostician
 from edge_monitor.daemon.intake import Intake
+from edge_monitor.daemon.load_shedder import BYTES_PER_MESSAGE, LoadShedder
 from edge_monitor.daemon.work import Work
 from edge_monitor.inference.model import Model
 from edge_monitor.mqtt.link import Incoming
 from edge_monitor.mqtt.other_daemons import Claims
 from edge_monitor.protocol.messages import Reply
-from edge_monitor.protocol.topics import NOT_STORED, Kind, OutboundMessage
+from edge_monitor.protocol.topics import NOT_STORED, MessageKind, OutboundMessage
 from edge_monitor.store.recorder import Recorded, Recorder
 from edge_monitor.store.sample_log import Bookmark, SampleLog
 from edge_monitor.store.state import Store
@@ -34,7 +35,7 @@ from edge_monitor.views.web.daemon_view import Counts
 Models = Mapping[str, Model]  # The keys are assets.
 
 SIZE_SAMPLE_STEP = 16  # The size of a read is estimated from every so many messages.
-HURRY_SECONDS = 1  # For this long after a ping, someone is waiting for each read.
+HURRY_SECONDS = 1  # Reads are hurried for this long after a ping.
 
 
 class Pipeline:
@@ -45,10 +46,11 @@ class Pipeline:
         """
         self._epoch = epoch
         self._store = Store(config)
-        self._sample_log = SampleLog(Path(config.runtime_dir), config.share_of_disk("journal"))
+        self._sample_log = SampleLog(Path(config.runtime_dir), config.share_of_disk("sample_log"))
         if not self._store.resumes:
             self._sample_log.clear()
-        self._intake = Intake(self._sample_log.append, epoch)
+        self._shedder = LoadShedder()
+        self._intake = Intake(self._shedder, self._sample_log.append, epoch)
         self._recorder = Recorder(Path(config.state_dir), config.share_of_disk("recordings"))
         self._diagnostician = Diagnostician(self._store, self._recorder)
         self._watched: set[str] = set()
@@ -73,7 +75,7 @@ class Pipeline:
     @property
     def flooding(self) -> list[str]:
         """The assets whose messages are being refused."""
-        return sorted(self._intake.shedder.refused)
+        return sorted(self._shedder.refused)
 
     def counts(self) -> Counts:
         messages = self._intake.message_counts()
@@ -91,32 +93,37 @@ class Pipeline:
 
     def discard_feeds(self) -> None:
         """Forget all that intake holds, so that `open_feeds` recovers it as after a crash."""
-        self._intake = Intake(self._sample_log.append, self._epoch)
+        self._shedder = LoadShedder()
+        self._intake = Intake(self._shedder, self._sample_log.append, self._epoch)
 
-    def note_connected(self, now: float) -> None:
-        self._intake.shedder.connected(now)
+    def note_connected(self, steady: float) -> None:
+        self._shedder.connected(steady)
 
-    def is_hurried(self, now: float) -> bool:
-        return now - self._intake.shedder.last_ping < HURRY_SECONDS
+    def is_hurried(self, steady: float) -> bool:
+        """Whether a sender paces itself by pings, and so waits for each read."""
+        return steady - self._shedder.last_ping < HURRY_SECONDS
 
-    def receive(self, batch: Sequence[Incoming], now: float) -> Iterator[Work]:
-        return self._intake.receive(batch, now)
+    def receive(self, batch: Sequence[Incoming], steady: float) -> Iterator[Work]:
+        return self._intake.receive(batch, steady)
 
-    def begin_read(self, batch: Sequence[Incoming], now: float) -> None:
+    def begin_read(self, batch: Sequence[Incoming], steady: float) -> None:
         """With `review_load` and `end_read`, this tells whether the daemon is falling behind."""
         sampled = sum(len(message.payload) for message in batch[::SIZE_SAMPLE_STEP])
         size = sampled * min(SIZE_SAMPLE_STEP, len(batch))
-        self._intake.shedder.reading(len(batch) + size // load_shedder.BYTES_PER_MESSAGE, now)
+        self._shedder.reading(len(batch) + size // BYTES_PER_MESSAGE, steady)
 
-    def review_load(self, now: float) -> None:
-        self._intake.shedder.review(now)
+    def review_load(self, steady: float) -> None:
+        self._shedder.review(steady)
 
-    def end_read(self, now: float) -> None:
-        self._intake.shedder.done_reading(now)
+    def end_read(self, steady: float) -> None:
+        self._shedder.done_reading(steady)
 
-    def tick_intake(self, now: float, listened: float) -> tuple[Work, int]:
-        """Also give the position for `release_samples`, to be called once that work is done."""
-        return self._intake.tick(now, listened)
+    def tick_intake(self, steady: float, listened: float) -> tuple[Work, int]:
+        """Return the work that the passing of time brings, and a position for `release_samples`.
+
+        Call that only once the work is done.
+        """
+        return self._intake.tick(steady, listened)
 
     def release_samples(self, position: int) -> None:
         self._sample_log.release(position)
@@ -130,8 +137,12 @@ class Pipeline:
         return messages
 
     def bookmarks(self, models: Models) -> dict[str, Bookmark]:
-        """Say where each asset's feed begins. The intake side must be at rest meanwhile."""
-        if self._intake.feeds:  # An asset that joins a running daemon has nothing to resume.
+        """Say where each asset's feed begins. The intake side must pause meanwhile.
+
+        A new asset of a running daemon starts at the log's end. At a start, each goes on from its
+        stored bookmark, or from the end if that is unreadable.
+        """
+        if self._intake.feeds:
             return {asset: self._store.bookmark(asset, self._intake.position) for asset in models}
         bookmarks = {asset: self._store.bookmark(asset) for asset in models}
         for asset in self._store.lost_bookmarks:
@@ -151,7 +162,9 @@ class Pipeline:
     def adopt(self, retained: Mapping[str, bytes], now: Now) -> list[OutboundMessage]:
         """Carry on from those of the broker's alerts that are ahead, and return them."""
         adopted = self._diagnostician.adopt(retained, now)
-        return [OutboundMessage(NOT_STORED, each, retained[each], Kind.ALERT) for each in adopted]
+        return [
+            OutboundMessage(NOT_STORED, each, retained[each], MessageKind.ALERT) for each in adopted
+        ]
 
     def removed_assets(self) -> list[str]:
         """Give the assets that are no longer watched, but still have an alert or a shelf."""

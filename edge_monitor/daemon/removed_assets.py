@@ -11,7 +11,7 @@ from collections.abc import Container, Mapping
 import structlog
 
 from edge_monitor.alerts.asset import withdraw
-from edge_monitor.alerts.lifecycle import Now
+from edge_monitor.base.now import Now
 from edge_monitor.daemon.watched_asset import announce
 from edge_monitor.mqtt.other_daemons import Claims
 from edge_monitor.protocol import topics
@@ -39,10 +39,10 @@ def settle(store: Store, alerts: list[Alert], claims: Claims, now: Now) -> list[
             store.forget_alert(alert)
         elif alert.asset not in claims.listed:
             latest = _latest_event(alert, claims.alerts)
-            store.adopt(latest)
+            store.put_alert(latest)
             events += withdraw(latest, REASON, now)
         store.forget_verdicts(alert.asset)
-    messages = [store.post(topic, event) for topic, event in announce(events)]
+    messages = [store.enqueue(topic, event) for topic, event in announce(events)]
     store.commit()
     return messages
 

@@ -105,7 +105,10 @@ class Runner:
         await self._publisher.run()
 
     async def announce(self) -> NoReturn:
-        """Whoever sees `online` may send samples."""
+        """Keep the status up to date.
+
+        It says `online` only once the subscription stands, since whoever sees that may send.
+        """
         while True:
             await self._status_changed.wait()
             self._status_changed.clear()
@@ -120,7 +123,9 @@ class Runner:
                 claims = await ask_other_daemons(
                     self.config.broker, self.config.name, assets, HANDOVER_SECONDS
                 )
-                await self._worker.post(self._pipeline.settle_removed, assets, claims, now())
+                await self._worker.call_and_send(
+                    self._pipeline.settle_removed, assets, claims, now()
+                )
                 self._not_asked.end()
             await asyncio.sleep(ASK_AGAIN_SECONDS)
         self._not_asked.end()
@@ -141,7 +146,9 @@ class Runner:
             await self._worker.finish()
             self._pipeline.release_samples(oldest_needed)
         if self._broker_read.is_set():
-            await self._worker.post(self._pipeline.tick, self._outbox.take_finished(), now())
+            await self._worker.call_and_send(
+                self._pipeline.tick, self._outbox.take_finished(), now()
+            )
         self._status_changed.set()
         self._last_tick = time.monotonic()
 
@@ -154,7 +161,7 @@ class Runner:
             try:
                 if has_feeds:
                     await self._open_feeds(config, models)
-                await self._worker.post(self._pipeline.watch, config, models, now())
+                await self._worker.call_and_send(self._pipeline.watch, config, models, now())
                 self.config = config
                 self.models = models
             except Exception:
@@ -214,6 +221,8 @@ class Runner:
             raise NoAnswer from None
         return reply or Reply(command.request, False, "this `request` was used long ago")
 
+    # The subscriber calls this.
+
     async def _receive(self, batch: Sequence[Incoming]) -> None:
         async with self._intake_turn:
             began = time.monotonic()
@@ -224,6 +233,8 @@ class Runner:
             ended = time.monotonic()
             self._pipeline.end_read(ended)
             stages.INTAKE.observe(ended - began)
+
+    # The rest is for the runner itself, and for the publisher's and the worker's callbacks.
 
     async def _open_feeds(self, config: Config, models: Models) -> None:
         bookmarks = await self._worker.call(self._pipeline.bookmarks, models)

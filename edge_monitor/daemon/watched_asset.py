@@ -5,13 +5,15 @@ from msgspec import structs
 
 from edge_monitor.alerts.asset import Alerts
 from edge_monitor.alerts.coverage import LiveWindow
-from edge_monitor.alerts.lifecycle import Declined, Now
+from edge_monitor.alerts.lifecycle import Declined
+from edge_monitor.base.now import Now
 from edge_monitor.config.settings import Asset
 from edge_monitor.inference.health import assess_health, is_news, silent_health
 from edge_monitor.inference.judgement import Judgement
 from edge_monitor.inference.model import Model
 from edge_monitor.protocol import topics
 from edge_monitor.protocol.messages import (
+    MAX_SEQ,
     Alert,
     Command,
     Diagnosis,
@@ -21,6 +23,8 @@ from edge_monitor.protocol.messages import (
     format_time,
 )
 from edge_monitor.store.recorder import Recorded, Recorder
+from edge_monitor.store.rows import Progress
+from edge_monitor.store.sample_log import Bookmark
 from edge_monitor.windows.window import Window
 
 log = structlog.get_logger()
@@ -38,7 +42,7 @@ class WatchedAsset:
         self.model = model
         switches = model.machine.components.keys() - model.manifest.machine.components.keys()
         self.alerts = Alerts(name, model.machine, settings, switches)
-        self.health: Health | None = None  # This is the last that was published.
+        self._health: Health | None = None  # This is the last that was published.
         self._recording = settings.recorded
         self._windowing = settings.windowing(model.manifest.machine)
         self._recorder = recorder
@@ -50,6 +54,34 @@ class WatchedAsset:
             self._errors_logged.add((activity, type(error)))
             log.error(f"{activity} failed; repeats are not logged", asset=self.name, exc_info=error)
 
+    def resume(
+        self,
+        progress: Progress | None,
+        latest: list[Alert],
+        now: Now,
+        before: "WatchedAsset | None",
+    ) -> Outgoing:
+        """Go on from the stored state. `before` is the same asset as it was before a reload."""
+        if progress:
+            self._health = progress.health
+            self.alerts.coverage.restore(progress.coverage)
+        events = self.alerts.resume(latest, progress.observations if progress else {}, now)
+        if before:
+            self.alerts.keep_expiries(before.alerts)
+        return announce(events)
+
+    def progress(self, bookmark: Bookmark) -> Progress:
+        alerts = self.alerts
+        return Progress(bookmark, alerts.observations, self._health, alerts.coverage.save())
+
+    def adopt(self, alert: Alert, now: Now) -> bool:
+        """Carry on from an event if it is ahead of the alert here, and say whether it was."""
+        lifecycle = self.alerts.lifecycles.get(alert.component)
+        if not lifecycle or not lifecycle.seq < alert.seq < MAX_SEQ:
+            return False
+        lifecycle.adopt(alert, now)
+        return True
+
     def on_window(self, window: Window, judgement: Judgement) -> Outgoing:
         diagnosis = self.model.diagnosis(self.name, window, judgement)
         if window.backlog:
@@ -57,7 +89,7 @@ class WatchedAsset:
         health = None
         if window.streams:  # An aborted cycle has none, and so says nothing about the sensors.
             sensors = self.model.sensors
-            health = assess_health(self.name, diagnosis.end, sensors, judgement, self.health)
+            health = assess_health(self.name, diagnosis.end, sensors, judgement, self._health)
         live = LiveWindow(window.span, judgement.finding, diagnosis, health)
         events = self.alerts.on_window(live)
         try:
@@ -111,9 +143,9 @@ class WatchedAsset:
         return [(topics.diagnosis(self.name), diagnosis)]
 
     def _publish_health(self, health: Health | None) -> Outgoing:
-        if not health or not is_news(health, self.health):
+        if not health or not is_news(health, self._health):
             return []
-        self.health = health
+        self._health = health
         return [(topics.health(self.name), health)]
 
     def _reply(self, command: Command, done: bool, outcome: str) -> Outgoing:

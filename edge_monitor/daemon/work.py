@@ -18,5 +18,6 @@ class Rebirth(NamedTuple):
 
 
 # A pong queues behind the windows, so that it is published after their diagnoses.
+# A bookmark makes the store save the asset's progress.
 Item = Window | Silence | Command | Pong | Rebirth | Bookmark
 Work = list[tuple[str, Item]]  # Each item comes with its asset.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn, ParamSpec, TypeVar
 
-from edge_monitor.alerts.lifecycle import Now
+from edge_monitor.base.now import Now
 from edge_monitor.daemon import stages
 from edge_monitor.daemon.work import Work
 from edge_monitor.protocol.topics import OutboundMessage
@@ -56,7 +56,7 @@ class Worker:
     async def call(self, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await asyncio.wrap_future(self._thread.submit(job, *args, **kwargs))
 
-    async def post(
+    async def call_and_send(
         self, job: Callable[P, list[OutboundMessage]], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         """Messages are sent in the order in which their jobs ran, even if the caller is gone."""
@@ -74,5 +74,5 @@ class Worker:
             self._next_step_done = asyncio.Event()
             if work:
                 stages.QUEUE.observe(time.monotonic() - self._waiting_since)
-                await self.post(self._process, work, now())
+                await self.call_and_send(self._process, work, now())
             done.set()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
-from edge_monitor.config.bundle import Bundle, Kind
+from edge_monitor.config.bundle import Bundle, ModelKind
 from edge_monitor.config.settings import Device
 from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.judgement import Judgement
@@ -14,7 +14,7 @@ from edge_monitor.windows.window import Window
 BATCH = 64  # A detector is given this many windows at most.
 
 # Each is imported when it is first needed, so that only a network brings in torch.
-DETECTORS: dict[Kind, str] = {
+DETECTORS: dict[ModelKind, str] = {
     "classifier": "edge_monitor.inference.classifier:Classifier",
     "anomaly": "edge_monitor.inference.anomaly:AnomalyDetector",
     "untrained": "edge_monitor.inference.untrained:Untrained",

@@ -24,7 +24,7 @@ WILL_SECONDS = 0.5
 
 
 @contextlib.asynccontextmanager
-async def open_aiomqtt(broker: Broker, hello: ClientOptions) -> AsyncIterator["AiomqttLink"]:
+async def open_aiomqtt(broker: Broker, options: ClientOptions) -> AsyncIterator["AiomqttLink"]:
     # aiomqtt hands over messages more slowly than it reads them, so its queue would grow without
     # end. Owning the queue lets each turn empty it.
     inbox: asyncio.Queue[aiomqtt.Message] = asyncio.Queue(MAX_QUEUED)
@@ -33,10 +33,10 @@ async def open_aiomqtt(broker: Broker, hello: ClientOptions) -> AsyncIterator["A
         *broker.address,
         username=broker.username or None,
         password=read_password(broker),
-        identifier=hello.client_id,
+        identifier=options.client_id,
         queue_type=lambda maxsize: inbox,  # type: ignore[arg-type]
-        will=hello.will and aiomqtt.Will(*hello.will, qos=1, retain=True),
-        clean_session=not hello.persistent,
+        will=options.will and aiomqtt.Will(*options.will, qos=1, retain=True),
+        clean_session=not options.persistent,
         keepalive=broker.keepalive,
         tls_context=tls_context(broker),
         socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
@@ -47,13 +47,15 @@ async def open_aiomqtt(broker: Broker, hello: ClientOptions) -> AsyncIterator["A
             was_connected = True
             try:
                 async with asyncio.TaskGroup() as group:
-                    receiving = group.create_task(_receive(client, inbox, hello))
+                    receiving = group.create_task(_receive(client, inbox, options))
                     yield AiomqttLink(client)
                     receiving.cancel()
             except BaseException:
-                if hello.will:  # aiomqtt always leaves politely, and that cancels the will.
+                if options.will:  # aiomqtt always leaves politely, and that cancels the will.
                     with contextlib.suppress(aiomqtt.MqttError):
-                        await client.publish(*hello.will, qos=1, retain=True, timeout=WILL_SECONDS)
+                        await client.publish(
+                            *options.will, qos=1, retain=True, timeout=WILL_SECONDS
+                        )
                 raise
     except* aiomqtt.MqttError as failures:
         raise _translated(failures.exceptions[0], broker, was_connected) from None
@@ -70,21 +72,21 @@ def _translated(error: BaseException, broker: Broker, was_connected: bool) -> Co
 
 
 async def _receive(
-    client: aiomqtt.Client, inbox: asyncio.Queue[aiomqtt.Message], hello: ClientOptions
+    client: aiomqtt.Client, inbox: asyncio.Queue[aiomqtt.Message], options: ClientOptions
 ) -> NoReturn:
     while True:
         batch = [await anext(client.messages)]
         batch += [inbox.get_nowait() for _ in range(inbox.qsize())]
         if len(batch) >= MAX_QUEUED:
             log.error("messages came faster than they could be taken in, and some were dropped")
-        wanted = (m for m in batch if hello.retained or not m.retain)
-        await hello.deliver([Received(m.topic.value, m.payload, m.retain) for m in wanted])
+        wanted = (m for m in batch if options.retained or not m.retain)
+        await options.deliver([Received(m.topic.value, m.payload, m.retain) for m in wanted])
 
 
 class AiomqttLink:
     protocol = "aiomqtt"
     responsive = True  # aiomqtt keeps its pings to itself, so nothing better is known.
-    most_in_flight = 20
+    max_in_flight = 20
 
     def __init__(self, client: aiomqtt.Client) -> None:
         self._client = client

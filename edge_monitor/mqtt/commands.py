@@ -36,8 +36,8 @@ async def send_command(broker: Broker, asset: str, command: Command) -> Reply:
         except TimeoutError:
             raise Failure(f"no daemon answers for {asset} on {broker}; {unanswered}") from None
 
-    hello = ClientOptions(f"edge-monitor-cli-{secrets.token_hex(6)}", hear)
-    async with visit(broker, hello) as link:
+    options = ClientOptions(f"edge-monitor-cli-{secrets.token_hex(6)}", hear)
+    async with visit(broker, options) as link:
         if refused := await link.subscribe(list(shapes)):
             raise UserError(f"the broker refused a subscription to {refused[0]}")
         # The broker would keep a command for an absent daemon, to take effect at some later time.

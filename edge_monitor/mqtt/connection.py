@@ -16,17 +16,17 @@ _known_for_mqtt5: set[Broker] = set()
 
 @contextlib.asynccontextmanager
 async def connect(
-    broker: Broker, hello: ClientOptions, use_aiomqtt: bool = False
+    broker: Broker, options: ClientOptions, use_aiomqtt: bool = False
 ) -> AsyncIterator[Link]:
     """Any failure of the connection comes out as a ConnectionError that says what happened."""
     try:
-        if use_aiomqtt or not await _speaks_mqtt5(broker, hello.client_id):
+        if use_aiomqtt or not await _speaks_mqtt5(broker, options.client_id):
             from edge_monitor.mqtt.aiomqtt_link import open_aiomqtt  # It is slow to import.
 
-            async with open_aiomqtt(broker, hello) as aiomqtt_link:
+            async with open_aiomqtt(broker, options) as aiomqtt_link:
                 yield aiomqtt_link
         else:
-            async with open_mqtt5(broker, hello) as link:
+            async with open_mqtt5(broker, options) as link:
                 yield link
     except BaseExceptionGroup as group:
         raise _explained(broker, _first(group)) from None
@@ -35,10 +35,10 @@ async def connect(
 
 
 @contextlib.asynccontextmanager
-async def visit(broker: Broker, hello: ClientOptions) -> AsyncIterator[Link]:
+async def visit(broker: Broker, options: ClientOptions) -> AsyncIterator[Link]:
     """A link for a command, which gives up at the first failure."""
     try:
-        async with connect(broker, hello) as link:
+        async with connect(broker, options) as link:
             yield link
     except Refused as error:
         raise UserError(f"{broker}: {error}; check the [broker] table") from None

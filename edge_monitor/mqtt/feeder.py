@@ -37,21 +37,23 @@ async def feeding(
     patience: int | None = None,
     listen: float = LISTEN_SECONDS,
     on_waiting: Callable[[], None] = lambda: None,
+    plain: bool = True,
 ) -> AsyncIterator["Feeder"]:
-    feeder = Feeder(broker, asset, speed, paced, patience or PATIENCE)
-    async with visit(broker, feeder.hello) as link:
+    """`plain` says that the asset reads the default topics."""
+    feeder = Feeder(broker, asset, speed, paced, patience or PATIENCE, plain)
+    async with visit(broker, feeder.options) as link:
         await feeder.begin(link, listen, on_waiting)
         yield feeder
 
 
 class Feeder:
     def __init__(
-        self, broker: Broker, asset: str, speed: float, paced: bool, patience: int
+        self, broker: Broker, asset: str, speed: float, paced: bool, patience: int, plain: bool
     ) -> None:
-        self.on_diagnosis: Callable[[Diagnosis], None] = lambda diagnosis: None
-        self.plain = True  # The asset reads the default topics.
+        self._on_diagnosis: Callable[[Diagnosis], None] = lambda diagnosis: None
+        self._topic = topics.sensor if plain else topics.replayed
         self._name = secrets.token_hex(6)
-        self.hello = ClientOptions(f"edge-monitor-feeder-{self._name}", self._hear)
+        self.options = ClientOptions(f"edge-monitor-feeder-{self._name}", self._hear)
         self._broker = broker
         self._asset = asset
         self._speed = speed
@@ -89,6 +91,9 @@ class Feeder:
                 "alert; stop its source, or add another asset to the configuration and use that"
             )
 
+    def pass_diagnoses_to(self, on_diagnosis: Callable[[Diagnosis], None]) -> None:
+        self._on_diagnosis = on_diagnosis
+
     async def send(self, messages: Iterable[tuple[float, str, bytes]]) -> None:
         """Publish each (due time, sensor, payload) when it is due."""
         for due, sensor, payload in messages:
@@ -97,8 +102,7 @@ class Feeder:
             early = self._clock_at_zero + due / self._speed - time.monotonic()
             if early > 0:
                 await asyncio.sleep(early)
-            topic = topics.sensor if self.plain else topics.replayed
-            await self.publish(topic(self._asset, sensor), payload)
+            await self.publish(self._topic(self._asset, sensor), payload)
 
     async def publish(self, topic: str, payload: bytes) -> None:
         await self._publish(topic, payload)
@@ -124,7 +128,7 @@ class Feeder:
         return done()
 
     async def _publish(self, topic: str, payload: bytes) -> None:
-        await self._await_receipts(min(self._link.most_in_flight, STRIDE) - 1)
+        await self._await_receipts(min(self._link.max_in_flight, STRIDE) - 1)
         receipt = asyncio.ensure_future(self._link.publish(topic, payload))
         receipt.add_done_callback(abandon)  # Its result can still be awaited.
         self._receipts.append((topic, receipt))
@@ -155,7 +159,7 @@ class Feeder:
         for message in batch:
             with contextlib.suppress(ValueError):  # It is not the daemon's message.
                 if message.topic == topics.diagnosis(self._asset):
-                    self.on_diagnosis(msgspec.json.decode(message.payload, type=Diagnosis))
+                    self._on_diagnosis(msgspec.json.decode(message.payload, type=Diagnosis))
                 elif message.topic == topics.pong(self._asset):
                     self._note_pong(msgspec.json.decode(message.payload, type=Pong))
                 else:

@@ -34,13 +34,13 @@ class NotMqtt5(ConnectionError):
 
 
 @contextlib.asynccontextmanager
-async def open_mqtt5(broker: Broker, hello: ClientOptions) -> AsyncIterator["Mqtt5Link"]:
+async def open_mqtt5(broker: Broker, options: ClientOptions) -> AsyncIterator["Mqtt5Link"]:
     async with asyncio.timeout(ANSWER_SECONDS):
         reader, writer = await asyncio.open_connection(
             *broker.address, limit=READ_AHEAD // 2, ssl=tls_context(broker)
         )
     try:
-        link = Mqtt5Link(hello, PacketReader(reader), writer)
+        link = Mqtt5Link(options, PacketReader(reader), writer)
         keepalive = await link.connect(broker)
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(job) for job in (link.receive(), link.watch(keepalive))]
@@ -56,9 +56,9 @@ class Mqtt5Link:
     protocol = "mqtt5"
 
     def __init__(
-        self, hello: ClientOptions, reader: PacketReader, writer: asyncio.StreamWriter
+        self, options: ClientOptions, reader: PacketReader, writer: asyncio.StreamWriter
     ) -> None:
-        self._hello = hello
+        self._options = options
         self._reader = reader
         self._writer = writer
         self._packet_ids = itertools.cycle(range(1, 1 << 16))
@@ -67,7 +67,7 @@ class Mqtt5Link:
         self._quiet = 0  # This counts the pings since the broker was last heard.
         self._delivering = False
         self._pace = Pace()
-        self.most_in_flight = 1
+        self.max_in_flight = 1
 
     @property
     def responsive(self) -> bool:
@@ -75,20 +75,22 @@ class Mqtt5Link:
 
     async def connect(self, broker: Broker) -> int:
         """Return the keep-alive time, which the broker may have overruled."""
-        hello = self._hello
+        options = self._options
         password = read_password(broker)
         will = None
-        if hello.will:
-            will = mqtt5.Will(hello.will.topic, payload=hello.will.payload, qos=QOS, retain=True)
+        if options.will:
+            will = mqtt5.Will(
+                options.will.topic, payload=options.will.payload, qos=QOS, retain=True
+            )
         packet = mqtt5.ConnectPacket(
-            hello.client_id,
+            options.client_id,
             username=broker.username or None,
             password=None if password is None else password.encode(),
-            clean_start=not hello.persistent,
+            clean_start=not options.persistent,
             will=will,
             keep_alive=broker.keepalive,
-            receive_max=hello.in_flight,
-            session_expiry_interval=SESSION_SECONDS if hello.persistent else 0,
+            receive_max=options.in_flight,
+            session_expiry_interval=SESSION_SECONDS if options.persistent else 0,
         )
         self._writer.write(packet.write())
         try:
@@ -110,12 +112,12 @@ class Mqtt5Link:
             what = "login" if login else "connection"
             raise Refused(f"the broker refused the {what}: {_words(code.name)}")
         assert isinstance(answer, mqtt5.ConnAckPacket)
-        self.most_in_flight = answer.receive_max
+        self.max_in_flight = answer.receive_max
         return answer.server_keep_alive or broker.keepalive
 
     async def subscribe(self, filters: list[str]) -> list[str]:
         handling = mqtt5.RetainHandling.SEND_NEVER
-        if self._hello.retained:
+        if self._options.retained:
             handling = mqtt5.RetainHandling.SEND_ALWAYS
         refused = []
         for patterns in in_requests(filters):
@@ -163,10 +165,10 @@ class Mqtt5Link:
                     self._on_answer(packet)
             if batch:
                 self._delivering = True
-                await self._hello.deliver(batch)
+                await self._options.deliver(batch)
                 self._delivering = False
                 self._writer.write(b"".join(receipts))
-                if self._hello.hurried and not self._hello.hurried():
+                if self._options.hurried and not self._options.hurried():
                     await self._let_messages_gather(len(batch))
             try:
                 packets = await self._reader.read()

@@ -46,8 +46,8 @@ async def ask_other_daemons(
             elif message.topic != topics.status(own_name):
                 statuses[message.topic] = message.payload
 
-    hello = ClientOptions(f"edge-monitor-{own_name}-ask", hear, retained=True)
-    async with connect(broker, hello) as link:
+    options = ClientOptions(f"edge-monitor-{own_name}-ask", hear, retained=True)
+    async with connect(broker, options) as link:
         if refused := await link.subscribe([topics.status("+"), *pongs, *alert_filters]):
             raise Refused(f"the broker refused a subscription to {refused[0]}")
         await asyncio.sleep(seconds / 2)

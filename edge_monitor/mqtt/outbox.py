@@ -22,7 +22,7 @@ from collections.abc import Container, Iterable, Mapping
 import structlog
 
 from edge_monitor.protocol import topics
-from edge_monitor.protocol.topics import Kind, OutboundMessage
+from edge_monitor.protocol.topics import MessageKind, OutboundMessage
 
 log = structlog.get_logger()
 
@@ -112,7 +112,7 @@ class Outbox:
         unanswered = list(self._in_flight)
         self._in_flight.clear()
         # Each connection announces the status anew, and the old one may no longer be true.
-        again = [message for message in unanswered if message.kind is not Kind.STATUS]
+        again = [message for message in unanswered if message.kind is not MessageKind.STATUS]
         self._waiting.extendleft(reversed(again))
         return unanswered
 
@@ -177,7 +177,7 @@ class Outbox:
     def _note_taken(self, message: OutboundMessage) -> None:
         self._finished.append(message)
         self._refused.discard(message.topic)
-        if message.kind in (Kind.ALERT, Kind.HEALTH):
+        if message.kind in (MessageKind.ALERT, MessageKind.HEALTH):
             self._remember(message)
 
     def _remember(self, message: OutboundMessage) -> None:

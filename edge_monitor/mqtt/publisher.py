@@ -24,7 +24,7 @@ from edge_monitor.mqtt.reconnect import stay_connected
 from edge_monitor.mqtt.subscriptions import Subscriptions
 from edge_monitor.protocol import topics
 from edge_monitor.protocol.messages import DaemonStatus
-from edge_monitor.protocol.topics import NOT_STORED, Kind, OutboundMessage
+from edge_monitor.protocol.topics import NOT_STORED, MessageKind, OutboundMessage
 
 log = structlog.get_logger()
 
@@ -96,13 +96,13 @@ class Publisher:
 
     async def run(self) -> None:
         client_id = f"edge-monitor-{self._name}-out"
-        hello = ClientOptions(client_id, self._hear, retained=True, will=self._will)
+        options = ClientOptions(client_id, self._hear, retained=True, will=self._will)
         async with asyncio.TaskGroup() as group:
             retrying = group.create_task(self._retry_what_is_set_aside())
             await stay_connected(
                 "publisher",
                 self._broker,
-                hello,
+                options,
                 self._session,
                 suspect=self._suspect,
                 outages=self._outages,
@@ -160,12 +160,14 @@ class Publisher:
         await self._send_batch(link)
 
     def _queue_status(self, status: DaemonStatus) -> None:
-        message = OutboundMessage(NOT_STORED, self._will.topic, status.encode(), Kind.STATUS, ())
+        message = OutboundMessage(
+            NOT_STORED, self._will.topic, status.encode(), MessageKind.STATUS, ()
+        )
         self._outbox.add_status(message)
 
     async def _send_batch(self, link: Link) -> bool:
         """Return whether there was anything to send."""
-        size = self._hang_ups.batch_size(min(link.most_in_flight, MAX_IN_FLIGHT))
+        size = self._hang_ups.batch_size(min(link.max_in_flight, MAX_IN_FLIGHT))
         batch = self._outbox.next_batch(size)
         if not batch:
             return False
@@ -205,9 +207,9 @@ class Publisher:
             pause = longer if self._outbox.set_aside else RETRY_SECONDS
 
     async def _send_separately(self, message: OutboundMessage) -> bool:
-        hello = ClientOptions(f"edge-monitor-{self._name}-retry")
+        options = ClientOptions(f"edge-monitor-{self._name}-retry")
         try:
-            async with connect(self._broker, hello) as link, asyncio.timeout(RECEIPT_SECONDS):
+            async with connect(self._broker, options) as link, asyncio.timeout(RECEIPT_SECONDS):
                 return not await link.publish(message.topic, message.payload, message.retained)
         except (ConnectionError, UserError):
             return False

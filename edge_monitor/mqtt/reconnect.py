@@ -25,7 +25,7 @@ CLASH = "again, so another daemon probably has the same `name`; give each its ow
 async def stay_connected(
     role: str,
     broker: Broker,
-    hello: ClientOptions,
+    options: ClientOptions,
     session: Callable[[Link], Awaitable[None]],
     use_aiomqtt: bool = False,
     suspect: Callable[[], str] = lambda: "",
@@ -43,7 +43,7 @@ async def stay_connected(
     while True:
         connected_at = None
         try:
-            async with connect(broker, hello, use_aiomqtt) as link:
+            async with connect(broker, options, use_aiomqtt) as link:
                 connected_at = time.monotonic()
                 outages.end(connected_at)
                 return await session(link)

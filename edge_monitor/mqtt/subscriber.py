@@ -20,7 +20,7 @@ class Subscriber:
         self,
         broker: Broker,
         name: str,
-        earlier: list[str],
+        old_filters: list[str],
         deliver: Callable[[Sequence[Incoming]], Awaitable[None]],
         hurried: Callable[[], bool],
         on_connected: Callable[[], None],
@@ -28,19 +28,19 @@ class Subscriber:
         outages: Outages,
         other_outages: Outages,
     ) -> None:
-        """`earlier` are the filters that the session may have; with none, it starts anew.
+        """`old_filters` are the filters that the session may have; with none, it starts anew.
 
         `on_change` is called when `active` or `refused` may have changed. `other_outages` are those
         of the daemon's other connection.
         """
         self.active = False
         self.refused: list[str] = []
-        self.filters_ever = set(earlier)
+        self.filters_ever = set(old_filters)
         self._broker = broker
-        self._hello = ClientOptions(f"edge-monitor-{name}-in", deliver, hurried=hurried)
+        self._options = ClientOptions(f"edge-monitor-{name}-in", deliver, hurried=hurried)
         self._on_connected = on_connected
         self._on_change = on_change
-        self._resumes = bool(earlier)
+        self._resumes = bool(old_filters)
         self._wanted: list[str] = []
         self._wanted_changed = asyncio.Event()
         self._subscriptions = Subscriptions(other_outages)
@@ -61,15 +61,15 @@ class Subscriber:
         if not self._resumes:
             # An old session is ended on a connection of its own, because Mosquitto 2.0.11 never
             # saves a session that began clean.
-            await self._stay_connected(self._hello, lambda _: asyncio.sleep(0))
-        await self._stay_connected(self._hello._replace(persistent=True), self._session)
+            await self._stay_connected(self._options, lambda _: asyncio.sleep(0))
+        await self._stay_connected(self._options._replace(persistent=True), self._session)
 
     async def _stay_connected(
-        self, hello: ClientOptions, session: Callable[[Link], Awaitable[None]]
+        self, options: ClientOptions, session: Callable[[Link], Awaitable[None]]
     ) -> None:
         use_aiomqtt = self._broker.subscriber == "aiomqtt"
         await stay_connected(
-            "subscriber", self._broker, hello, session, use_aiomqtt, self._suspect, self._outages
+            "subscriber", self._broker, options, session, use_aiomqtt, self._suspect, self._outages
         )
 
     def _suspect(self) -> str:

@@ -4,7 +4,7 @@ from edge_monitor.config.machine import MAX_HZ
 
 MAX_BYTES = 1 << 20
 MAX_SAMPLES = 1 << 16  # A block has at most this many.
-LONGEST_BLOCK = 600  # Seconds.
+LONGEST_BLOCK = 600  # This is in seconds.
 LATEST_TIME = 1e11  # This is the year 5138. Today's time in milliseconds is beyond it.
 # The years 2001 and 2103, in epoch seconds.
 LIKELY_FROM = 1e9

@@ -4,6 +4,7 @@ import struct
 
 import msgspec
 
+from edge_monitor.base.arrays import SAMPLE_BYTES
 from edge_monitor.payloads.decoder import Block, BlockDecoder, read_json
 from edge_monitor.payloads.limits import Malformed, likely_unit
 from edge_monitor.payloads.values import pack
@@ -44,7 +45,7 @@ class NativeJson(BlockDecoder):
 
 class Float32(BlockDecoder):
     def decode(self, payload: bytes) -> Block:
-        if len(payload) < HEADER.size or len(payload) % 4:
+        if len(payload) < HEADER.size or len(payload) % SAMPLE_BYTES:
             raise Malformed(
                 f"{len(payload)} bytes are not a header of 12 and whole float32 samples"
             )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from edge_monitor.base.arrays import SAMPLE_BYTES
 from edge_monitor.base.errors import suggest
 from edge_monitor.config.machine import MARK, Machine
 from edge_monitor.config.settings import Asset
@@ -26,14 +27,18 @@ from edge_monitor.payloads.limits import (
 )
 from edge_monitor.payloads.values import as_number, pack, pack_array
 
-# The stored names of a source's memories.
+# A source's memories are stored by these names. The `=` is left from format 1 of the sample log.
 DECODER_MEMORY = "=aliases"
 MARK_MEMORY = "=mark"
 
 MAX_TAGS = 10_000  # This many tags of other machines are remembered.
 MAX_TAG_LENGTH = 1000
 BLOCK_TYPES = {list, np.ndarray}
-LONGEST_RUN = 0.9999  # Seconds. Samples are joined to blocks of just under a second.
+LONGEST_JOINED = 0.9999  # Samples are joined to blocks of just under a second.
+# These are shares of a step. A joined sample misses its place by less than `JITTER`.
+JITTER = 0.25
+EARLIEST = 1 - JITTER
+SLACK = 2 * JITTER
 # The messages of one read arrive together. To keep their order, each is stamped this many seconds
 # after the last, but never more than `MAX_STAMP_LEAD` after its arrival.
 STAMP_STEP = 3e-5
@@ -41,8 +46,8 @@ MAX_STAMP_LEAD = 0.1
 
 
 @dataclass(slots=True)
-class Run:
-    """Samples of one tag that follow one another evenly, to within a quarter of a step."""
+class GrowingBlock:
+    """Samples of one tag that follow one another evenly, to within `JITTER`."""
 
     earliest: float  # The next sample must come after this time,
     slack: float  # by less than this many seconds,
@@ -57,17 +62,17 @@ class Source:
         asset: str,
         machine: Machine,
         settings: Asset,
-        complain: Callable[[str, str, str], None],
+        count_drop: Callable[[str, str, str], None],
         want_birth: Callable[[str], None] = lambda topic: None,
     ) -> None:
-        """`complain` is given a topic, a reason and a cause, and `want_birth` a topic to ask on."""
+        """`count_drop` gets a topic, a reason and a cause, and `want_birth` a topic to ask on."""
         self.asset = asset
         self._decoder = make_decoder(settings.format, settings.mapping, settings.filters(asset))
         self.filters = self._decoder.filters
         self._blocks = self._decoder if isinstance(self._decoder, BlockDecoder) else None
         self._machine = machine
         self._settings = settings
-        self._complain = complain
+        self._count_drop = count_drop
         self._want_birth = want_birth
         self._channels: dict[str, Channel | None] = {}  # Each tag met so far is a key.
         self._starts = CycleStarts(machine.window.seconds)
@@ -95,7 +100,7 @@ class Source:
         decoder = self._blocks
         if decoder is None:
             return self._read_rows(topic, payload, arrival)
-        channel = self._channels.get(topic) or self._meet(topic, topic)
+        channel = self._channels.get(topic) or self._look_up_channel(topic, topic)
         if channel is None:
             return []
         if channel.sensor == MARK:
@@ -132,7 +137,9 @@ class Source:
         if decoded.memory is not None:
             entries.append(Memory(self.asset, DECODER_MEMORY, decoded.memory))
         if decoded.needs_birth:
-            self._complain(topic, "no birth", "its aliases are unknown until the node sends births")
+            self._count_drop(
+                topic, "no birth", "its aliases are unknown until the node sends births"
+            )
         if decoded.ask_for_birth_on:
             self._want_birth(decoded.ask_for_birth_on)
         self._lost = False
@@ -142,23 +149,23 @@ class Source:
         """The rows of this asset's tags as blocks, in the order of time."""
         rows.sort(key=itemgetter(0))
         blocks: list[tuple[Channel, float, Any]] = []
-        runs: dict[str, Run] = {}  # Each tag has one that can still grow.
+        growing: dict[str, GrowingBlock] = {}  # The keys are tags.
         for t, tag, value in rows:
-            run = runs.get(tag)
+            block = growing.get(tag)
             if (
-                run
-                and 0.0 < t - run.earliest < run.slack
-                and t < run.end
+                block
+                and 0.0 < t - block.earliest < block.slack
+                and t < block.end
                 and type(value) not in BLOCK_TYPES
             ):
-                run.earliest += run.step
-                run.values.append(value)
+                block.earliest += block.step
+                block.values.append(value)
                 continue
-            channel = self._channels.get(tag) or self._meet(topic, tag)
+            channel = self._channels.get(tag) or self._look_up_channel(topic, tag)
             if channel is None:
                 continue
             if not 0 <= t < LATEST_TIME:
-                self._complain(topic, "malformed", f"{channel.sensor}: {t:.6g} is no time")
+                self._count_drop(topic, "malformed", f"{channel.sensor}: {t:.6g} is no time")
             elif type(value) in BLOCK_TYPES:
                 blocks.append((channel, t, value))
             else:
@@ -166,7 +173,9 @@ class Source:
                 blocks.append((channel, t, values))
                 if channel.sensor != MARK:
                     step = 1 / channel.hz
-                    runs[tag] = Run(t + 0.75 * step, step / 2, t + LONGEST_RUN, step, values)
+                    earliest = t + EARLIEST * step
+                    end = t + LONGEST_JOINED
+                    growing[tag] = GrowingBlock(earliest, SLACK * step, end, step, values)
         return blocks
 
     def _marks(self, t: float, value: float) -> list[Entry]:
@@ -179,7 +188,7 @@ class Source:
 
     def _samples(self, topic: str, channel: Channel, t: float, hz: float, block: bytes) -> Samples:
         if len(block) != channel.checked_size or hz != channel.checked_hz:
-            check_block(len(block) // 4, hz, channel.hz)
+            check_block(len(block) // SAMPLE_BYTES, hz, channel.hz)
             channel.checked_size = len(block)
             channel.checked_hz = hz
         if channel.scaling is not None:
@@ -194,11 +203,11 @@ class Source:
                     f"several samples of {channel.sensor} share one time, so the timestamps are "
                     f"too coarse for {hz:g} Hz; send finer ones"
                 )
-                self._complain(topic, "coarse", cause)
+                self._count_drop(topic, "coarse", cause)
         channel.block = block
         return Samples(self.asset, channel.sensor, t, hz, block)
 
-    def _meet(self, topic: str, tag: str) -> Channel | None:
+    def _look_up_channel(self, topic: str, tag: str) -> Channel | None:
         """Look up a tag that has no channel so far."""
         if tag in self._channels:
             return None
@@ -206,7 +215,7 @@ class Source:
         # Among the rows of a gateway, the tags of other machines are ordinary.
         if channel is None and tag == topic:
             nearest = suggest(tag.rpartition("/")[2][:50], self._machine.sensors)
-            self._complain(topic, "unknown sensor", f"the model has no such sensor; {nearest}")
+            self._count_drop(topic, "unknown sensor", f"the model has no such sensor; {nearest}")
         if channel or (len(self._channels) < MAX_TAGS and len(tag) < MAX_TAG_LENGTH):
             self._channels[tag] = channel
         return channel

@@ -8,7 +8,7 @@ BROKER = "broker"  # This destination gets every kind of message.
 NOT_STORED = 0  # This is the number of a message that has no row in the store.
 
 
-class Kind(StrEnum):
+class MessageKind(StrEnum):
     """What an outbound message is. That decides how it is stored, ordered and retried."""
 
     ALERT = auto()
@@ -20,19 +20,19 @@ class Kind(StrEnum):
     GATEWAY_REQUEST = auto()  # A Sparkplug rebirth request is one.
 
 
-RETAINED_KINDS = frozenset({Kind.ALERT, Kind.HEALTH, Kind.STATUS})
+RETAINED_KINDS = frozenset({MessageKind.ALERT, MessageKind.HEALTH, MessageKind.STATUS})
 
 
 class OutboundMessage(NamedTuple):
     number: int  # It rises in the order of sending.
     topic: str
     payload: bytes
-    kind: Kind
+    kind: MessageKind
     destinations: tuple[str, ...] = (BROKER,)  # These have yet to take it.
 
     @property
     def is_alert(self) -> bool:
-        return self.kind is Kind.ALERT
+        return self.kind is MessageKind.ALERT
 
     @property
     def retained(self) -> bool:

@@ -20,7 +20,7 @@ MAX_COMPARED_TAGS = 2000
 TableRow = list[str]
 
 
-class AssetSurvey:
+class AssetCheck:
     def __init__(self, asset: str, settings: Asset, bundle: Bundle) -> None:
         self.want_births: set[str] = set()
         self._asset = asset

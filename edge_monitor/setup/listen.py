@@ -15,24 +15,22 @@ from edge_monitor.mqtt.link import ClientOptions, Incoming, Link
 from edge_monitor.payloads.decoders import guess_format
 from edge_monitor.payloads.router import Router
 from edge_monitor.protocol import topics
-from edge_monitor.setup.asset import AssetSurvey
+from edge_monitor.setup.asset import AssetCheck
 
 MAX_STRANGERS = 200  # So many topics that no asset reads are kept.
 MAX_LISTED = 15
 
 
 def check_live(config: Config, bundles: dict[str, Bundle], seconds: float) -> None:
-    surveys = [
-        AssetSurvey(asset, config.assets[asset], bundle) for asset, bundle in bundles.items()
-    ]
-    strangers = asyncio.run(_listen(config, surveys, seconds))
+    checks = [AssetCheck(asset, config.assets[asset], bundle) for asset, bundle in bundles.items()]
+    strangers = asyncio.run(_listen(config, checks, seconds))
     changes = 0
-    for survey in surveys:
-        table, advice = survey.report(seconds)
+    for check in checks:
+        table, advice = check.report(seconds)
         print("", table, *(f"  change: {line}" for line in advice), sep="\n")
         changes += len(advice)
     if strangers:
-        expected = [topic for survey in surveys for topic in survey.unheard_topics()]
+        expected = [topic for check in checks for topic in check.unheard_topics()]
         _print_strangers(strangers, expected)
     if changes:
         raise UserError("the traffic does not fit the configuration; see each line marked `change`")
@@ -50,18 +48,18 @@ def _print_strangers(strangers: dict[str, bytes], expected: list[str]) -> None:
         print(f"and {len(strangers) - MAX_LISTED} more")
 
 
-async def _listen(config: Config, surveys: list[AssetSurvey], seconds: float) -> dict[str, bytes]:
+async def _listen(config: Config, checks: list[AssetCheck], seconds: float) -> dict[str, bytes]:
     """Returns a payload of each topic that no asset reads."""
     strangers: dict[str, bytes] = {}
-    router = Router[AssetSurvey]()
-    for survey in surveys:
-        router.add(survey.source.filters, survey)
+    router = Router[AssetCheck]()
+    for check in checks:
+        router.add(check.source.filters, check)
 
     async def hear(batch: Sequence[Incoming]) -> None:
         for message in batch:
             readers = router[message.topic]
-            for survey in readers:
-                survey.hear(message.topic, message.payload, time.time())
+            for check in readers:
+                check.hear(message.topic, message.payload, time.time())
             is_stranger = not readers and not message.topic.startswith(topics.ROOT)
             if is_stranger and len(strangers) < MAX_STRANGERS:
                 strangers[message.topic] = message.payload
@@ -75,7 +73,7 @@ async def _listen(config: Config, surveys: list[AssetSurvey], seconds: float) ->
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             await asyncio.sleep(0.1)
-            wanted = {topic for survey in surveys for topic in survey.want_births}
+            wanted = {topic for check in checks for topic in check.want_births}
             for topic in wanted - asked:
                 await _ask_for_birth(link, topic)
             asked |= wanted

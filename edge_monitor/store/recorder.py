@@ -27,7 +27,7 @@ ALERT = ".alert-1"
 # The evidence of an event spans this many window lengths before and after the deciding window.
 BEFORE = 3
 AFTER = 2
-TIME_TOLERANCE = 1e-3  # seconds
+TIME_TOLERANCE = 1e-3  # This is in seconds.
 
 
 class Recorded(msgspec.Struct, frozen=True):

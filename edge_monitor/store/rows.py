@@ -23,7 +23,7 @@ import msgspec
 from edge_monitor.alerts.coverage import CoverageState
 from edge_monitor.alerts.observation import Observation
 from edge_monitor.protocol.messages import Alert, Health, Reply
-from edge_monitor.protocol.topics import BROKER, Kind, OutboundMessage
+from edge_monitor.protocol.topics import BROKER, MessageKind, OutboundMessage
 from edge_monitor.store.sample_log import Bookmark
 
 DURABLE = {"alert", "timeline", "request", "reply", "daemon", "set_aside"}
@@ -34,7 +34,8 @@ class Progress(msgspec.Struct, frozen=True):
     """How far one asset has been dealt with."""
 
     bookmark: Bookmark
-    observations: dict[str, list[Observation]] = msgspec.field(name="sightings")  # by component
+    # The keys are components.
+    observations: dict[str, list[Observation]] = msgspec.field(name="sightings")
     health: Health | None
     coverage: CoverageState = msgspec.field(default_factory=CoverageState)
 
@@ -43,7 +44,7 @@ class Progress(msgspec.Struct, frozen=True):
 def is_durable(section: str) -> bool:
     match section.split(":"):
         case ["outbox", _, kind]:
-            return kind == Kind.ALERT
+            return kind == MessageKind.ALERT
         case _:
             return section in DURABLE
 
@@ -53,7 +54,7 @@ def alert_key(alert: Alert) -> str:
 
 
 @cache
-def outbox_section(destination: str, kind: Kind) -> str:
+def outbox_section(destination: str, kind: MessageKind) -> str:
     return f"outbox:{destination}:{kind}"
 
 
@@ -62,7 +63,7 @@ def message_key(message: OutboundMessage) -> str:
     return f"{message.number:016} {message.topic}"
 
 
-def read_message(key: str, payload: bytes, destination: str, kind: Kind) -> OutboundMessage:
+def read_message(key: str, payload: bytes, destination: str, kind: MessageKind) -> OutboundMessage:
     number, _, topic = key.partition(" ")
     return OutboundMessage(int(number), topic, payload, kind, (destination,))
 
@@ -88,7 +89,7 @@ def check_row(section: str, key: str, value: bytes) -> None:
         case ["outbox", _, kind]:
             if not MESSAGE_KEY.fullmatch(key):
                 raise ValueError("its key is not a number and a topic")
-            if Kind(kind) is Kind.ALERT:
+            if MessageKind(kind) is MessageKind.ALERT:
                 read_alert(value)
         case ["progress"]:
             msgspec.json.decode(value, type=Progress)
@@ -109,12 +110,12 @@ def check_row(section: str, key: str, value: bytes) -> None:
 def upgraded_section(section: str, key: str) -> str:
     """Say where a row belongs now. Format 2 knew one destination, and did not store kinds."""
     if section == "unsent":
-        return outbox_section(BROKER, Kind.ALERT)
+        return outbox_section(BROKER, MessageKind.ALERT)
     if section != "waiting":
         return section
     _, _, topic = key.partition(" ")
     match topic.split("/"):
         case ["edge-monitor", _, "diagnosis" | "health" | "reply" | "pong" as leaf]:
-            return outbox_section(BROKER, Kind(leaf))
+            return outbox_section(BROKER, MessageKind(leaf))
         case _:
-            return outbox_section(BROKER, Kind.GATEWAY_REQUEST)
+            return outbox_section(BROKER, MessageKind.GATEWAY_REQUEST)

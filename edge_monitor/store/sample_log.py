@@ -23,12 +23,14 @@ from edge_monitor.base.problem import DaemonProblem
 from edge_monitor.payloads.entries import CommandGiven, Entry, Loss, Mark, Memory, Samples
 from edge_monitor.windows.state import AlignerState
 
+# The endings keep the name that the sample log had in the first release.
 SUFFIX = ".journal-2"
 SUFFIX_1 = ".journal-1"  # Files of format 1 are read, but not written.
 POSITION_DIGITS = 16
 HEADER = struct.Struct("<II")  # The length of a record's body, and its checksum.
 FILE_BYTES = 1 << 20
-FEWEST_FILES = 3
+KEPT_FILES = 2  # These are the file with the oldest needed entry, and the one before it.
+FEWEST_FILES = KEPT_FILES + 1
 
 _record = msgspec.msgpack.Decoder(tuple[int, list[Entry]])
 _record_1 = msgspec.msgpack.Decoder(tuple[int, list[tuple[str, str, float, float, bytes]]])
@@ -79,7 +81,7 @@ class SampleLog:
 
     def release(self, position: int) -> None:
         """Entries before `position` are needed no more. One more file stays, to tell repeats by."""
-        while len(self._files) > 2 and int(self._files[2].stem) <= position:
+        while len(self._files) > KEPT_FILES and int(self._files[KEPT_FILES].stem) <= position:
             self._delete_oldest()
         if len(self._files) < self._max_files:
             self.overfull.end()
@@ -97,7 +99,7 @@ class SampleLog:
     def _begin_file(self, position: int) -> int:
         self.close()
         while len(self._files) >= self._max_files:
-            self.overfull.begin("the journal has reached its share of `disk_cap_mb`")
+            self.overfull.begin("the sample log has reached its share of `disk_cap_mb`")
             self._delete_oldest()
         file = self._folder / f"{position:0{POSITION_DIGITS}}{SUFFIX}"
         handle = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)

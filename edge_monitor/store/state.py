@@ -6,13 +6,14 @@ bookmark in the sample log, and the messages that are to go out. Then `commit` w
     the runtime file   gets every step, unsynced     outlives the process
     the state file     gets only the durable rows    outlives a power cut; likely to be on flash
 
-Each step that reaches the state file also writes a rising `number` to both files. At the start
-those two numbers tell what has happened:
+Each step that reaches the state file also writes a rising `number` to both files. The same
+counter numbers outbound messages and requests. At the start, the files' numbers tell what happened:
 
     the runtime file's is as high or higher   Only the process ended. The runtime file is the truth,
                                               and each asset resumes from its bookmark.
-    it is lower, or the file is gone          The power was cut. The state file is the truth, and
-                                              bookmarks and the sample log are given up.
+    it is lower, or the file is gone          The runtime file has lost steps, as in a power cut.
+                                              The state file is the truth, and bookmarks and the
+                                              sample log are given up.
 
 What always holds:
 
@@ -33,7 +34,7 @@ from edge_monitor.base.problem import DaemonProblem
 from edge_monitor.config.settings import Config
 from edge_monitor.protocol import topics
 from edge_monitor.protocol.messages import Alert, Diagnosis, Health, Message, Pong, Reply
-from edge_monitor.protocol.topics import BROKER, NOT_STORED, Kind, OutboundMessage
+from edge_monitor.protocol.topics import BROKER, NOT_STORED, MessageKind, OutboundMessage
 from edge_monitor.store import rows
 from edge_monitor.store.database import Database
 from edge_monitor.store.folder import claim
@@ -47,13 +48,13 @@ NO_NUMBER = -1  # A new file has this.
 MAX_REQUESTS = 10_000
 MAX_REPLIES = 1000
 LONGEST_ORIGIN = 200  # This many characters say where an unreadable row came from.
-KINDS: dict[type, Kind] = {
-    Alert: Kind.ALERT,
-    Health: Kind.HEALTH,
-    Diagnosis: Kind.DIAGNOSIS,
-    Reply: Kind.REPLY,
-    Pong: Kind.PONG,
-    bytes: Kind.GATEWAY_REQUEST,
+KINDS: dict[type, MessageKind] = {
+    Alert: MessageKind.ALERT,
+    Health: MessageKind.HEALTH,
+    Diagnosis: MessageKind.DIAGNOSIS,
+    Reply: MessageKind.REPLY,
+    Pong: MessageKind.PONG,
+    bytes: MessageKind.GATEWAY_REQUEST,
 }
 
 
@@ -61,27 +62,29 @@ class Store:
     """For one thread at a time."""
 
     def __init__(
-        self, config: Config, destinations: Mapping[str, Collection[Kind]] = {BROKER: tuple(Kind)}
+        self,
+        config: Config,
+        destinations: Mapping[str, Collection[MessageKind]] = {BROKER: tuple(MessageKind)},
     ) -> None:
         """`destinations` has the kinds of message that each destination gets."""
         self._destinations_of = {
             kind: tuple(name for name, kinds in destinations.items() if kind in kinds)
-            for kind in Kind
+            for kind in MessageKind
         }
         self._has_durable_changes = False
         self._unreadable = DaemonProblem(f"what cannot be read is set aside in {STATE_FILE}")
         self._open_files(config)
 
         # Whether only the process has ended, so that the sample log and the bookmarks still hold.
-        self.resumes = _number_in(self._runtime) >= max(_number_in(self._durable), 0)
+        self.resumes = _number_in(self._runtime_file) >= max(_number_in(self._state_file), 0)
         if self.resumes:
-            _reconcile(newer=self._runtime, older=self._durable)
+            _reconcile(newer=self._runtime_file, older=self._state_file)
         else:
-            _reconcile(newer=self._durable, older=self._runtime)
-        self._rows = self._runtime.rows  # From here on they include all the durable rows.
+            _reconcile(newer=self._state_file, older=self._runtime_file)
+        self._rows = self._runtime_file.rows  # From here on they include all the durable rows.
 
         unsent = [message for name in destinations for message in self.unsent(name)]
-        self._number = max([0, _number_in(self._runtime), *(each.number for each in unsent)])
+        self._number = max([0, _number_in(self._runtime_file), *(each.number for each in unsent)])
         self._put("daemon", "number", self._number)
         self._complete_history(unsent)
         self._order_requests_by_age()
@@ -90,28 +93,28 @@ class Store:
 
     @property
     def problems(self) -> list[str]:
-        texts = [*self._durable.problems, *self._runtime.problems, self._unreadable.text]
+        texts = [*self._state_file.problems, *self._runtime_file.problems, self._unreadable.text]
         return [text for text in texts if text]
 
     @property
     def lacks_room(self) -> bool:
-        return self._durable.lacks_room
+        return self._state_file.lacks_room
 
     @property
     def lost_bookmarks(self) -> list[str]:
         """The assets whose progress could not be read."""
-        return [row.key for row in self._runtime.unreadable if row.section == "progress"]
+        return [row.key for row in self._runtime_file.unreadable if row.section == "progress"]
 
     def commit(self) -> None:
         if self._has_durable_changes:
             self._put("daemon", "number", self._number)
-        self._runtime.commit()
-        self._durable.commit()
+        self._runtime_file.commit()
+        self._state_file.commit()
         self._has_durable_changes = False
 
     def close(self) -> None:
-        self._runtime.commit(insist=True)
-        self._durable.commit(insist=True)
+        self._runtime_file.commit(insist=True)
+        self._state_file.commit(insist=True)
         self._opened.close()
 
     @property
@@ -129,7 +132,7 @@ class Store:
         """Give the latest event of each alert."""
         return [rows.read_alert(event) for event in self._rows["alert"].values()]
 
-    def adopt(self, alert: Alert) -> None:
+    def put_alert(self, alert: Alert) -> None:
         """Take this as the latest event of its alert."""
         self._put("alert", rows.alert_key(alert), alert)
 
@@ -137,7 +140,7 @@ class Store:
         """Its history stays."""
         self._put("alert", rows.alert_key(alert), None)
 
-    def post(self, topic: str, message: Message | bytes) -> OutboundMessage:
+    def enqueue(self, topic: str, message: Message | bytes) -> OutboundMessage:
         """Take on the duty to deliver a message to each destination of its kind."""
         self._number += 1
         payload = message if isinstance(message, bytes) else message.encode()
@@ -145,8 +148,8 @@ class Store:
         outbound = OutboundMessage(self._number, topic, payload, kind, self._destinations_of[kind])
         self._put_message(outbound, payload)
         if isinstance(message, Alert):
-            self.adopt(message)
-            self._durable.add_to_history(message)
+            self.put_alert(message)
+            self._state_file.add_to_history(message)
         elif isinstance(message, Reply):
             self._put("reply", f"{topics.asset_of(topic)}/{message.request}", message)
             self._forget_oldest("reply", keep=MAX_REPLIES)
@@ -160,7 +163,7 @@ class Store:
     def unsent(self, destination: str = BROKER) -> list[OutboundMessage]:
         messages = [
             rows.read_message(key, payload, destination, kind)
-            for kind in Kind
+            for kind in MessageKind
             for key, payload in self._rows[rows.outbox_section(destination, kind)].items()
         ]
         return sorted(messages)
@@ -170,12 +173,14 @@ class Store:
         held = []
         for alert in self.alerts():
             topic = topics.alert(alert.asset, alert.component)
-            held.append(OutboundMessage(NOT_STORED, topic, alert.encode(), Kind.ALERT))
+            held.append(OutboundMessage(NOT_STORED, topic, alert.encode(), MessageKind.ALERT))
         for asset in self._rows["progress"]:
             progress = self.progress(asset)
             if progress and progress.health:
                 payload = progress.health.encode()
-                held.append(OutboundMessage(NOT_STORED, topics.health(asset), payload, Kind.HEALTH))
+                held.append(
+                    OutboundMessage(NOT_STORED, topics.health(asset), payload, MessageKind.HEALTH)
+                )
         return held
 
     # Commands
@@ -225,24 +230,24 @@ class Store:
         with contextlib.ExitStack() as stack:
             stack.enter_context(claim(state_dir, "state_dir"))
             stack.enter_context(claim(runtime_dir, "runtime_dir"))
-            self._durable = Database(
+            self._state_file = Database(
                 state_dir / STATE_FILE, durable=True, history_bytes=history_bytes
             )
-            stack.callback(self._durable.close)
-            self._runtime = Database(runtime_dir / RUNTIME_FILE, durable=False)
-            stack.callback(self._runtime.close)
+            stack.callback(self._state_file.close)
+            self._runtime_file = Database(runtime_dir / RUNTIME_FILE, durable=False)
+            stack.callback(self._runtime_file.close)
             self._opened = stack.pop_all()
 
     def _complete_history(self, unsent: list[OutboundMessage]) -> None:
         """A crash between the commits of the two files leaves an event out of the history."""
         for message in unsent:
             if message.is_alert:
-                self._durable.add_to_history(rows.read_alert(message.payload))
+                self._state_file.add_to_history(rows.read_alert(message.payload))
 
     def _set_aside_unreadable_rows(self) -> None:
         """Keep them for a person to look at, and name them until the next start."""
         origins = []
-        for file in (self._durable, self._runtime):
+        for file in (self._state_file, self._runtime_file):
             for section, key, value in file.unreadable:
                 origins.append(f"{section} {key} of {file.path.name}"[:LONGEST_ORIGIN])
                 self._put_bytes("set_aside", origins[-1], value)
@@ -271,8 +276,8 @@ class Store:
 
     def _put_bytes(self, section: str, key: str, value: bytes | None) -> None:
         """None deletes the row."""
-        self._runtime.put(section, key, value)
-        if rows.is_durable(section) and self._durable.put(section, key, value):
+        self._runtime_file.put(section, key, value)
+        if rows.is_durable(section) and self._state_file.put(section, key, value):
             self._has_durable_changes = True
 
 

@@ -15,7 +15,7 @@ CLOCK_IS_OFF = 0.75  # In a shifted window, each clock has this chance of being 
 NO_FURTHER_SENSOR = 0.7  # After each sensor that is left out, this is the chance of no more.
 
 
-def most_left_out(inputs: list[Input]) -> int:
+def max_left_out(inputs: list[Input]) -> int:
     """At least one may be left out, but never the only one."""
     return min(len(inputs) - 1, max(1, int(MAX_SHARE_LEFT_OUT * len(inputs))))
 
@@ -24,7 +24,7 @@ class Augment:
     def __init__(self, machine: Machine, inputs: list[Input], rng: np.random.Generator) -> None:
         self._rng = rng
         self._bounds = offsets(inputs)
-        self._most_left_out = most_left_out(inputs)
+        self._max_left_out = max_left_out(inputs)
         # Sensors of one native rate usually share a data logger, and so its clock.
         native_rates = [machine.sensors[each.sensor].hz for each in inputs]
         rates, self._clock_of_sensor = np.unique(native_rates, return_inverse=True)
@@ -47,7 +47,7 @@ class Augment:
 
     def leave_out(self, values: Floats, share: float) -> list[LeftOut]:
         """In that share of the windows, blanks a sensor or, less often, a few. Returns which."""
-        counts = self._rng.geometric(NO_FURTHER_SENSOR, len(values)).clip(max=self._most_left_out)
+        counts = self._rng.geometric(NO_FURTHER_SENSOR, len(values)).clip(max=self._max_left_out)
         counts[self._rng.random(len(values)) >= share] = 0
         left_out = []
         for row, count in zip(values, counts, strict=True):

@@ -25,7 +25,7 @@ class Examples:
     recording: Recording
     seconds: float
     starts: Doubles  # These are seconds from the recording's start.
-    labels: Integers  # (window, component)
+    labels: Integers  # Its axes are the window and the component.
 
     def __len__(self) -> int:
         return len(self.starts)

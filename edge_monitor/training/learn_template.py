@@ -49,7 +49,7 @@ class Edges(NamedTuple):
     """The steady edges of one sensor."""
 
     points: Integers
-    slopes: Doubles  # (variant, point)
+    slopes: Doubles  # Its axes are the variant and the point.
     error: float  # It is below 1 if the sensor tells the time.
 
 

@@ -11,7 +11,7 @@ its windows wait until one of these tells what it is:
 | It runs up to where the live one has just resumed. | Backlog, and the two are joined |
 | It passes the live one, with other values for the same times. | A reset clock |
 | A replay has announced itself. | A reset clock |
-| The live one stays silent. | Whichever the caller says, who knows the pace of arrival |
+| The live one stays silent. | Decided by `daemon/arrival.py`, from how fast its samples come |
 
 The windows of backlog are marked as such. After a reset, the earlier timeline is the live one.
 
@@ -29,6 +29,7 @@ from itertools import chain, repeat
 import numpy as np
 from msgspec.structs import replace
 
+from edge_monitor.base.arrays import SAMPLE_BYTES
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.config.settings import Asset
 from edge_monitor.windows.cutter import Cutter
@@ -36,12 +37,12 @@ from edge_monitor.windows.earlier import Earlier, OldMarks
 from edge_monitor.windows.layout import Layout
 from edge_monitor.windows.state import NEVER, AlignerState
 from edge_monitor.windows.strays import Jump, Stray, Strays
-from edge_monitor.windows.timeline import REACH, Timeline
+from edge_monitor.windows.timeline import REACH, SPARE_SECONDS, Timeline
 from edge_monitor.windows.window import Finished, Window
 
 REMEMBERED = 1 << 15  # So many messages are known when redelivered, more than can be in flight.
 
-Position = dict[Timeline, float]  # A time on each timeline.
+TimeByTimeline = dict[Timeline, float]
 
 
 class Aligner:
@@ -55,7 +56,7 @@ class Aligner:
         bundle: Bundle,
         settings: Asset,
         count_drop: Callable[[int, str], None] = lambda sensor, reason: None,
-        memory: int = REMEMBERED,
+        remembered: int = REMEMBERED,
     ) -> None:
         self._layout = layout = Layout.of(bundle, settings, count_drop)
         self.windowing = layout.windowing
@@ -69,8 +70,8 @@ class Aligner:
         self._lateness = settings.lateness
         self._data_timeout = settings.data_timeout
         # The hashes of the latest messages are kept in a circle. A memoryview is quick to write to.
-        self._seen = np.zeros(memory, np.int64).data
-        self._seen_slots = chain.from_iterable(repeat(range(memory)))
+        self._seen = np.zeros(remembered, np.int64).data
+        self._seen_slots = chain.from_iterable(repeat(range(remembered)))
         # These are the live clock's readings when a replay, and when history, was last announced.
         self._replay_at = math.nan
         self._history_at = math.nan
@@ -90,16 +91,16 @@ class Aligner:
         return max(cutter.longest_block for cutter in self._cutters())
 
     @property
-    def reach(self) -> Position:
+    def newest_times(self) -> TimeByTimeline:
         """How far samples have come."""
         return {cutter.timeline: cutter.newest for cutter in self._cutters()}
 
-    def needs_any_of(self, reach: Position) -> bool:
-        """Whether a restart would have to add again any sample that had come by that reach."""
+    def needs_samples_before(self, times: TimeByTimeline) -> bool:
+        """Whether a restart would have to add again any sample that had come by those times."""
         if self.earlier and self.earlier.waiting:
             return True
         return any(
-            reach.get(cutter.timeline, -math.inf) > cutter.oldest_needed
+            times.get(cutter.timeline, -math.inf) > cutter.oldest_needed
             for cutter in self._cutters()
         )
 
@@ -113,7 +114,7 @@ class Aligner:
 
     def add(self, sensor: int, t: float, hz: float, block: bytes) -> None:
         """Take a block of float32 samples that starts at `t`."""
-        end = t + len(block) / 4 / hz
+        end = t + len(block) / SAMPLE_BYTES / hz
         live = self._live
         earlier = self.earlier
         if earlier is not None and earlier.is_continued_by(sensor, t, end):
@@ -126,7 +127,7 @@ class Aligner:
             if live.closed:
                 self._collect()
         else:
-            self._hold(Stray(sensor, t, hz, block, self.clock, self.knows(sensor, t, block)))
+            self._take_stray(Stray(sensor, t, hz, block, self.clock, self.knows(sensor, t, block)))
             return
         self._seen[next(self._seen_slots)] = hash((sensor, t, block))
         if self._strays.held:
@@ -160,7 +161,7 @@ class Aligner:
     def expect_history(self, until: float, sent: float) -> None:
         """A gateway calls the next samples, up to `until`, history. It sent them at `sent`."""
         # Gateways also flag live samples that they merely batch, so these must be old as well.
-        self._finished.history_until = min(until + self._lateness, sent - self._data_timeout)
+        self._finished.expect_history(min(until + self._lateness, sent - self._data_timeout))
         if until < self.clock - self._lateness:
             self._history_at = self.clock
             if self.earlier:
@@ -193,12 +194,12 @@ class Aligner:
         """The earlier timeline is backlog, and no more of it will come."""
         self.release_backlog()
         self.earlier = None
-        self._live.keep_seconds = 0.0
+        self._live.keep_behind(0.0)
 
     def give_up(self) -> None:
         """The live clock has stood still for too long: most sensors have stopped, or all."""
         self._flush_live()
-        self._live.timeline.follow_survivors()
+        self._live.timeline.follow_sensors_still_sending()
 
     def close_empty_cycles(self, marked_until: float) -> None:
         """Marks have come up to that time, and their samples have been waited for in vain."""
@@ -219,9 +220,7 @@ class Aligner:
         if state.clock > NEVER:
             self._set_clock(state.clock)
         self._live.restore(state)
-        self.windows.clear()  # The other aligner has finished these already.
-        self._finished.timeline = state.timeline
-        self._finished.reported = state.reported.copy()
+        self._finished.restore(state)
 
     def _cutters(self) -> list[Cutter]:
         return [self._live, self.earlier.cutter] if self.earlier else [self._live]
@@ -282,7 +281,7 @@ class Aligner:
         for t in self._old_marks.take_unclaimed(clock):
             self._live.mark(t, behind=True)
 
-    def _hold(self, stray: Stray) -> None:
+    def _take_stray(self, stray: Stray) -> None:
         self._strays.hold(stray)
         is_replay = self._is_recent(self._replay_at)
         if stray.repeat and not (is_replay or self._live.timeline.starts_over_at(stray.t)):
@@ -303,7 +302,7 @@ class Aligner:
             self.add(stray.sensor, stray.t, stray.hz, stray.block)
 
     def _jump_back(self, t: float) -> None:
-        if self.earlier and self.earlier.is_likely_backlog:  # That may not hold for what follows.
+        if self.earlier and self.earlier.is_likely_backlog:  # The next jump may be a reset.
             self.end_backlog()
         if not self.earlier:
             self.earlier = Earlier(self._layout, self._live)
@@ -315,4 +314,4 @@ class Aligner:
 
     def _is_recent(self, clock: float) -> bool:
         """Whether the live clock has hardly moved since it showed that time."""
-        return self.clock - clock <= self._lateness + 1
+        return self.clock - clock <= self._lateness + SPARE_SECONDS

@@ -17,7 +17,7 @@ from edge_monitor.windows.lock import CycleLock
 from edge_monitor.windows.ring import Ring, Stream
 from edge_monitor.windows.schedule import COMPLETE, SLACK, Span, make_schedule
 from edge_monitor.windows.state import NEVER, AlignerState
-from edge_monitor.windows.timeline import LONGEST_HOLD, REACH, Gap, Timeline
+from edge_monitor.windows.timeline import LONGEST_HOLD, REACH, SPARE_SECONDS, Gap, Timeline
 from edge_monitor.windows.two_sources import TwoSources
 from edge_monitor.windows.window import Window
 
@@ -29,12 +29,14 @@ LONGEST_WAIT = 60.0  # A sensor that sends long blocks is waited for this many s
 NEARLY_THERE = 0.9  # Changes alone may end this many seconds before the time that they cover.
 OVERLAPPING = 0.2  # A stream is marked if more than this share of its samples was overwritten.
 MIN_BURST = 0.1  # Less than this share of a window may be the sign of life of a gateway at rest.
+HALF_A_SAMPLE = 0.5
+COMPLETING_SAMPLES = 1.5  # A message that starts within so many of a span's end may complete it.
 
 
 class Cutter:
     def __init__(self, layout: Layout) -> None:
         self.closed: list[Window] = []  # The aligner takes these, and gives them their timeline.
-        self.keep_seconds = 0.0  # Samples this far behind the clock are kept, needed or not.
+        self._keep_seconds = 0.0
         self._layout = layout
         self._seconds = seconds = layout.windowing.seconds
         self._period = layout.windowing.period
@@ -75,19 +77,19 @@ class Cutter:
     def add(self, sensor: int, t: float, hz: float, block: bytes, end: float) -> None:
         """Take a message that the timeline has admitted, and close the windows that are due."""
         ring = self.rings[sensor]
-        if self._missed and t < self._missed.get(sensor, t) and t >= ring.end - 0.5 / hz:
+        if self._missed and t < self._missed.get(sensor, t) and t >= ring.end - HALF_A_SAMPLE / hz:
             self._layout.count_drop(sensor, "late")
         ring.place(t, hz, block, end)
         seconds = end - t
         self._block_seconds[sensor] = seconds if seconds < LONGEST_WAIT else LONGEST_WAIT
         if self.timeline.sudden_gap is not None:
-            self._skip(self.timeline.sudden_gap)
+            self._skip(self.timeline.take_sudden_gap())
         if self._lock and end >= self._lock.due:
             self._lock.search(self._frontier())
             self._replan()
         span_end = self._span.end
         if ring.end >= span_end - 1.0 / hz:
-            if t < span_end + 1.5 / ring.least_hz:  # The message may have completed its stream.
+            if t < span_end + COMPLETING_SAMPLES / ring.least_hz:
                 self._check(sensor)
             if len(self._streams) == len(self.rings):
                 self._close_due()
@@ -99,6 +101,10 @@ class Cutter:
         closed = self.closed
         self.closed = []
         return closed
+
+    def keep_behind(self, seconds: float) -> None:
+        """Keep the samples that lie this far behind the clock, needed or not."""
+        self._keep_seconds = seconds
 
     def lacks(self, t: float, end: float) -> bool:
         """Whether an open window has a gap at that time, which late samples could fill."""
@@ -176,7 +182,7 @@ class Cutter:
         if self._layout.hold:
             return self.timeline.end > t - NEARLY_THERE
         heard = [ring for ring in self.rings if ring.end > -math.inf]
-        return all(ring.end > t - 0.5 / ring.least_hz for ring in heard)
+        return all(ring.end > t - HALF_A_SAMPLE / ring.least_hz for ring in heard)
 
     def join(self, earlier: "Cutter", t: float) -> None:
         """Go on with the windows of a cutter whose samples lead up to those here, at `t`."""
@@ -214,7 +220,6 @@ class Cutter:
 
     def _skip(self, gap: Gap) -> None:
         """Cut no windows out of held values in a gap, where backlog may yet bring the true ones."""
-        self.timeline.sudden_gap = None
         is_known_loss = self._interrupted_at > gap.start - REACH
         # A machine without cycles may well run with no change in any value.
         if is_known_loss or not self._is_sliding:
@@ -241,18 +246,18 @@ class Cutter:
         return sorted([*(start.t for start in self._schedule.starts), *hints])
 
     def _keep_from(self) -> float:
-        behind_clock = max(self._seconds + REACH, self.keep_seconds)
+        behind_clock = max(self._seconds + REACH, self._keep_seconds)
         return min(self._needed_from(), self.timeline.clock - behind_clock)
 
     def _needed_from(self) -> float:
         look_back = 0.0 if self._is_sliding else LOOK_BACK * self._seconds
-        return self._span.start - self._lateness - look_back - 1
+        return self._span.start - self._lateness - look_back - SPARE_SECONDS
 
     def _data_end(self) -> float:
         """The end of most sensors' samples. The newest end of all could be a stray's."""
-        ends = [self.rings[sensor].end for sensor in self.timeline.awake]
+        ends = [self.rings[sensor].end for sensor in self.timeline.sending]
         heard = [end for end in ends if end > -math.inf]
-        return self.timeline.most(heard) if heard else -math.inf
+        return self.timeline.reached_by_quorum(heard) if heard else -math.inf
 
     def _frontier(self) -> float:
         """The time up to which every sensor has delivered, or been waited for."""
@@ -298,8 +303,7 @@ class Cutter:
         two_sources = self._two_sources.are_in(span)
         streams = []
         for sensor, ring in enumerate(self.rings):
-            overwritten = ring.overlaps.overwritten
-            ring.overlaps.overwritten = 0
+            overwritten = ring.overlaps.take_overwritten()
             if span.kind != "aborted":
                 stream = self._streams.get(sensor)
                 if stream is None:

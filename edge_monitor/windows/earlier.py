@@ -11,6 +11,7 @@ from typing import NamedTuple
 from edge_monitor.windows.cutter import Cutter
 from edge_monitor.windows.layout import Layout
 from edge_monitor.windows.schedule import Span
+from edge_monitor.windows.timeline import SPARE_SECONDS
 from edge_monitor.windows.window import Window
 
 MAX_WAITING_BYTES = 32 << 20
@@ -79,7 +80,7 @@ class Earlier:
         self.cutter.add(sensor, t, hz, block, end)
         self._collect()
         goal = self._live.resumed_at
-        if goal is not None and t < goal < end + 1 and self.cutter.has_delivered(goal):
+        if goal is not None and t < goal < end + SPARE_SECONDS and self.cutter.has_delivered(goal):
             self.joins_at = goal
 
     def claims_mark(self, t: float) -> bool:
@@ -117,7 +118,7 @@ class Earlier:
 
     def is_second_source_in(self, span: Span) -> bool:
         """Whether it has kept contradicting the live timeline, at the same pace, up to the span."""
-        return self._keeps_step and span.start < self._conflict_until + 1
+        return self._keeps_step and span.start < self._conflict_until + SPARE_SECONDS
 
     def take_oldest(self) -> Window:
         window = self.waiting.popleft()
@@ -142,7 +143,7 @@ class Earlier:
         live = self._live
         if live.timeline.clock - t > MAX_CLOCK_OFFSET:
             return
-        live.keep_seconds = MAX_CLOCK_OFFSET + self._layout.lateness
+        live.keep_behind(MAX_CLOCK_OFFSET + self._layout.lateness)
         if live.timeline.is_in_gap(t) or not live.rings[sensor].contradicts(t, block):
             return
         self._contradicts = True
@@ -181,7 +182,8 @@ class OldMarks:
         claimed = [
             mark
             for mark in self._all
-            if mark.t >= start - self._lateness and clock - mark.clock <= self._lateness + 1
+            if mark.t >= start - self._lateness
+            and clock - mark.clock <= self._lateness + SPARE_SECONDS
         ]
         self._all.clear()
         for mark in claimed:
@@ -192,7 +194,7 @@ class OldMarks:
     def take_unclaimed(self, clock: float) -> list[float]:
         """The deferred marks that were merely late, as the live clock has gone on since."""
         late = []
-        while self.deferred and self.deferred[0].clock + 1 < clock:
+        while self.deferred and self.deferred[0].clock + SPARE_SECONDS < clock:
             late.append(self.deferred.popleft().t)
         return late
 

@@ -35,6 +35,8 @@ from edge_monitor.windows.template import (
 # These are in points of the outline, which are seconds of a 60 s cycle.
 STEP = 0.25  # The starts that are tried are this far apart,
 EVERY = 3  # and the searches this far.
+
+MAX_EXACT_MARKS = 16
 SETTLE = 2.5  # The best start is at most this far after the first that matches.
 NEAR = 3  # A mark this close to a found start meant that cycle.
 
@@ -53,7 +55,8 @@ class CycleLock:
         self._point = seconds / POINTS
         self._rings = [rings[sensor] for sensor in template.sensors]
         self._schedule = schedule
-        self._exact_marks: deque[float] = deque(maxlen=16)  # The signals bore these out.
+        # The signals bore these marks out.
+        self._exact_marks: deque[float] = deque(maxlen=MAX_EXACT_MARKS)
 
     def mark(self, t: float) -> None:
         # An older mark is for a cycle that has been found, or for samples that are gone.
@@ -82,8 +85,8 @@ class CycleLock:
             if stop > len(starts):  # The match may still be improving.
                 self._advance(float(starts[first]))
                 continue
-            best, mode = divmod(int(mismatch[first:stop].argmin()), mismatch.shape[1])
-            if exact := self._refine(float(starts[first + best]), mode):
+            best, variant = divmod(int(mismatch[first:stop].argmin()), mismatch.shape[1])
+            if exact := self._refine(float(starts[first + best]), variant):
                 self._found(*exact)
             else:
                 self._advance(float(starts[stop - 1]))
@@ -124,18 +127,20 @@ class CycleLock:
             self._advance(state.done - self._point)
 
     def _mismatch(self, starts: Doubles) -> Doubles:
-        """How badly the outlines fit: a row for each start, and a column for each mode."""
+        """How badly the outlines fit: a row for each start, and a column for each variant."""
         seconds = math.ceil((starts[-1] - starts[0]) / self._point + USED + 1) * self._point
         found = []
-        for ring, modes in zip(self._rings, self._template.outlines, strict=True):
+        for ring, variants in zip(self._rings, self._template.outlines, strict=True):
             origin = ring.nearest_tick(starts[0], seconds)
             stream = ring.cut(origin, seconds)[0].padded
             hz = len(stream) / seconds
             offsets = (starts - origin) * hz
-            found.append(outline_mismatch(running_sums(stream), offsets, hz * self._seconds, modes))
+            found.append(
+                outline_mismatch(running_sums(stream), offsets, hz * self._seconds, variants)
+            )
         return consensus(np.array(found))
 
-    def _refine(self, rough: float, mode: int) -> tuple[float, float] | None:
+    def _refine(self, rough: float, variant: int) -> tuple[float, float] | None:
         """The start by the best sensor whose edges match, and how precisely that one tells it."""
         seconds = (USED + 2) * self._point
         for i, ring in enumerate(self._rings):
@@ -144,7 +149,7 @@ class CycleLock:
             step = seconds / len(stream)
             count = round(2 * self._point / step) + 1
             per_cycle = self._seconds / step
-            sample = self._template.match_edges(i, mode, running_sums(stream), count, per_cycle)
+            sample = self._template.match_edges(i, variant, running_sums(stream), count, per_cycle)
             if sample is not None:
                 return origin + sample * step, max(step, self._seconds / self._template.points[0])
         return None

@@ -14,8 +14,8 @@ CLIP = 100.0
 
 
 class Normalized(NamedTuple):
-    values: Floats  # (window, every input's points end to end)
-    lost: Flags  # the same shape: the points that had to be bridged
+    values: Floats  # Each window is a row, with every input's points end to end.
+    lost: Flags  # These points of `values` had to be bridged.
 
 
 def offsets(inputs: Sequence[Input]) -> Integers:

@@ -17,9 +17,9 @@ FADING = 0.9  # The weight of a step falls by this factor with each block.
 
 class Overlaps:
     def __init__(self) -> None:
-        # Both count the samples that were replaced by different ones.
-        self.overwritten = 0  # The cutter resets this one with each window,
-        self.replaced = 0  # and `take_counts` resets this one.
+        # Both count the samples that were replaced by different ones, and are taken separately.
+        self._overwritten = 0
+        self.replaced = 0
         self._contested = 0  # So many of those came in blocks like a second publisher's.
         self._share = math.nan
         self._last_value = math.nan
@@ -27,6 +27,12 @@ class Overlaps:
         # These are fading sums of the steps from each of those values to the next block's first.
         self._steps_from_last = 0.0
         self._steps_from_before = 0.0
+
+    def take_overwritten(self) -> int:
+        """How many samples were replaced since the last call, which comes with each window."""
+        overwritten = self._overwritten
+        self._overwritten = 0
+        return overwritten
 
     def take_counts(self) -> tuple[int, int]:
         """How many samples were replaced since the last call, and how many of them contested."""
@@ -46,7 +52,7 @@ class Overlaps:
         shares_add_up = abs(new_share + self._share - 1) < FOLLOWS_ON
         are_uneven = abs(new_share - self._share) > UNEVEN
 
-        self.overwritten += changed
+        self._overwritten += changed
         self.replaced += changed
         if new_share < FOLLOWS_ON or (shares_add_up and (are_uneven or skips_a_block)):
             self._contested += changed

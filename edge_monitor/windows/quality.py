@@ -52,7 +52,11 @@ SensorProblems = dict[int, SensorProblem]  # The keys are sensors, numbered as t
 
 
 class Limits(NamedTuple):
-    """Per input, in normalized values and points."""
+    """Per input, in normalized values and points. Bundles store them by these names.
+
+    `rest` and `flat_at_rest` are about a sensor's commonest value, and only `idle_swing` is about
+    the machine's rest.
+    """
 
     low: Doubles
     high: Doubles

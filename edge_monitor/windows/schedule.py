@@ -18,10 +18,10 @@ JITTER = 0.004  # The first or last sample of a sliding window may be off by so 
 class Span(NamedTuple):
     start: float
     end: float
-    # whole: a sliding window, or a cycle whose start is trusted
-    # doubtful: a mark came, but the signals do not bear it out
-    # aborted: the next cycle began too soon
-    # unclaimed: about a cycle's length of samples that belong to no cycle
+    # A span is whole if it is a sliding window, or a cycle whose start is trusted.
+    # It is doubtful if a mark came, but the signals do not bear it out.
+    # It is aborted if the next cycle began too soon.
+    # It is unclaimed if it is about a cycle's length of samples that belong to no cycle.
     kind: Literal["whole", "doubtful", "aborted", "unclaimed"] = "whole"
 
 

@@ -12,8 +12,9 @@ What always holds:
 from collections import deque
 from typing import NamedTuple
 
+from edge_monitor.base.arrays import SAMPLE_BYTES
 from edge_monitor.windows.layout import Layout
-from edge_monitor.windows.timeline import REACH
+from edge_monitor.windows.timeline import REACH, SPARE_SECONDS
 
 MAX_WEIGHT = 1 << 16  # All held messages together weigh no more.
 BYTES_PER_WEIGHT = 256  # A message weighs one, and one more for each so many bytes.
@@ -30,7 +31,7 @@ class Stray(NamedTuple):
 
     @property
     def end(self) -> float:
-        return self.t + len(self.block) / 4 / self.hz
+        return self.t + len(self.block) / SAMPLE_BYTES / self.hz
 
     @property
     def weight(self) -> int:
@@ -42,7 +43,7 @@ class Jump(NamedTuple):
     messages: list[Stray]
 
 
-class Run(NamedTuple):
+class Votes(NamedTuple):
     """The times of the first and the latest of some votes that followed one another."""
 
     first: float
@@ -58,8 +59,10 @@ class Strays:
         self._changes_only = bool(layout.hold)
         self._count_drop = layout.count_drop
         self._weight = 0
-        self._votes: dict[int, float] = {}  # This is the time of each sensor's latest vote.
-        self._run: Run | None = None
+        self._vote_by_sensor: dict[
+            int, float
+        ] = {}  # This is the time of each sensor's latest vote.
+        self._votes: Votes | None = None
 
     def hold(self, stray: Stray) -> None:
         self.held.append(stray)
@@ -70,17 +73,17 @@ class Strays:
     def vote(self, stray: Stray) -> Jump | None:
         """Count a held message as a vote. Returns the jump, if this one decides it."""
         near = REACH + stray.end - stray.t
-        self._votes[stray.sensor] = stray.t
-        agreeing = sum(abs(vote - stray.t) <= near for vote in self._votes.values())
-        if self._run and abs(stray.t - self._run.latest) <= near:
-            self._run = Run(self._run.first, stray.t)
+        self._vote_by_sensor[stray.sensor] = stray.t
+        agreeing = sum(abs(vote - stray.t) <= near for vote in self._vote_by_sensor.values())
+        if self._votes and abs(stray.t - self._votes.latest) <= near:
+            self._votes = Votes(self._votes.first, stray.t)
         else:
-            self._run = Run(stray.t, stray.t)
+            self._votes = Votes(stray.t, stray.t)
 
         # Where only changes are sent, most sensors may never vote.
         few_suffice = self._changes_only and agreeing > 1
         long_enough = self._lateness if few_suffice else self._window + REACH
-        if 2 * agreeing > self._sensors or stray.t - self._run.first > long_enough:
+        if 2 * agreeing > self._sensors or stray.t - self._votes.first > long_enough:
             return self.take_around(stray.t, stray.end, with_repeats=stray.repeat)
         return None
 
@@ -88,9 +91,9 @@ class Strays:
         """A message has fitted a timeline, and the live clock is now at `clock`."""
         # A few sensors must not take the time away from the others. Going back does not, since
         # that only opens an earlier timeline beside the live one.
-        if self._run and not (self._changes_only and self._run.latest < clock):
-            self._run = None
-        while self.held and self.held[0].clock < clock - self._lateness - 1:
+        if self._votes and not (self._changes_only and self._votes.latest < clock):
+            self._votes = None
+        while self.held and self.held[0].clock < clock - self._lateness - SPARE_SECONDS:
             self._drop_oldest()
 
     def take_around(self, start: float, end: float, with_repeats: bool = False) -> Jump:
@@ -104,8 +107,8 @@ class Strays:
                 self._report(stray)
         self.held.clear()
         self._weight = 0
-        self._votes.clear()
-        self._run = None
+        self._vote_by_sensor.clear()
+        self._votes = None
         return jump
 
     def _widen(self, start: float, end: float, with_repeats: bool) -> tuple[float, float]:
@@ -123,10 +126,10 @@ class Strays:
     def _drop_oldest(self) -> None:
         stray = self.held.popleft()
         self._weight -= stray.weight
-        if self._votes.get(stray.sensor) == stray.t:
-            del self._votes[stray.sensor]
+        if self._vote_by_sensor.get(stray.sensor) == stray.t:
+            del self._vote_by_sensor[stray.sensor]
         if not self.held:
-            self._run = None
+            self._votes = None
         self._report(stray)
 
     def _report(self, stray: Stray) -> None:

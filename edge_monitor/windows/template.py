@@ -29,11 +29,11 @@ class Template(NamedTuple):
     """A variant is one of the shapes that the machine's cycles had in training."""
 
     sensors: Integers  # These inputs carry a pattern, and the best for timing comes first.
-    outlines: Doubles  # (sensor, variant, USED)
+    outlines: Doubles  # Its axes are the sensor, the variant and `USED` points.
     limit: NDArray[Any]  # This is the largest mismatch that is still a cycle.
     points: Integers  # Each sensor has so many per cycle, at the model's rate.
-    edges: Integers  # (sensor, edge): where the slope is compared, padded with NO_EDGE
-    slopes: Doubles  # (sensor, variant, edge)
+    edges: Integers  # Each sensor's slope is compared at these points. `NO_EDGE` pads its row.
+    slopes: Doubles  # Its axes are the sensor, the variant and the edge.
 
     def match_edges(
         self, sensor: int, variant: int, sums: Doubles, count: int, per_cycle: float

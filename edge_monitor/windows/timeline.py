@@ -21,6 +21,7 @@ LONGEST_HOLD = 600.0  # A held value is waited out, or read back after a restart
 CLOCK_STEP = 0.25  # The clock need not be finer than this.
 BUSY_STEP = 3.0  # A source whose clock moves in smaller steps has much to say.
 SHORTEST_GAP = 1.0
+SPARE_SECONDS = 1.0  # A limit is widened by this, since the clock and the blocks move in steps.
 ROUNDING = 1e-3
 
 MAX_GAPS = 16
@@ -40,15 +41,15 @@ class Timeline:
         self.clock = -math.inf  # Most sensors have sent a message that starts at or after this.
         self.ends = [-math.inf] * sensors  # Each sensor's newest message ends here,
         self._starts = [-math.inf] * sensors  # and starts here.
-        self.awake = set(range(sensors))  # The clock goes by these sensors.
+        self.sending = set(range(sensors))  # The clock goes by these sensors.
         self.origins: list[float] = []  # The timeline began, and last resumed, at these times.
         # Where only changes are sent, a long silence fits. If it interrupts a busy source, it is
-        # more like an outage than like unchanged values. Whoever reads this resets it.
+        # more like an outage than like unchanged values.
         self.sudden_gap: Gap | None = None
         self._window = window
         self._lateness = lateness
         self._changes_only = bool(hold)
-        self._quorums = [_quorum(awake, self._changes_only) for awake in range(sensors + 1)]
+        self._quorums = [_quorum(sending, self._changes_only) for sending in range(sensors + 1)]
         self._reach = max(REACH, min(hold, LONGEST_HOLD))
         self._ahead = 0  # No more sensors than this are past the clock.
         self._gaps: deque[Gap] = deque(maxlen=MAX_GAPS)
@@ -57,7 +58,7 @@ class Timeline:
     @property
     def end(self) -> float:
         """The time up to which most sensors have delivered."""
-        return self.most([self.ends[sensor] for sensor in self.awake])
+        return self.reached_by_quorum([self.ends[sensor] for sensor in self.sending])
 
     def fits(self, sensor: int, t: float, end: float) -> bool:
         oldest = self.clock - self._lateness
@@ -84,9 +85,15 @@ class Timeline:
         sensors = len(self.ends)
         self.origins = [*self.origins[:1], t]
         self.clock = t
-        self.awake = set(range(sensors))
+        self.sending = set(range(sensors))
         self.ends = [t] * sensors
         self._starts = [t] * sensors
+
+    def take_sudden_gap(self) -> Gap:
+        gap = self.sudden_gap
+        assert gap
+        self.sudden_gap = None
+        return gap
 
     def add_gap(self, start: float, end: float) -> None:
         self._gaps.append(Gap(start, end))
@@ -111,17 +118,18 @@ class Timeline:
         After a pause it takes two windows, since one may well be sent again by a gateway.
         """
         return any(
-            abs(t - origin) <= self._lateness and self.end > origin + windows * self._window - 1
+            abs(t - origin) <= self._lateness
+            and self.end > origin + windows * self._window - SPARE_SECONDS
             for windows, origin in enumerate(self.origins, 1)
         )
 
-    def follow_survivors(self) -> None:
+    def follow_sensors_still_sending(self) -> None:
         """When the clock has stalled: if some sensors went on without the rest, go by those."""
-        limit = self.clock + self._lateness + 1
-        survivors = {sensor for sensor in self.awake if self._starts[sensor] > limit}
-        self.awake = survivors or self.awake
+        limit = self.clock + self._lateness + SPARE_SECONDS
+        went_on = {sensor for sensor in self.sending if self._starts[sensor] > limit}
+        self.sending = went_on or self.sending
 
-    def most(self, times: list[float]) -> float:
+    def reached_by_quorum(self, times: list[float]) -> float:
         """The time that enough of the sensors have reached."""
         return sorted(times)[-self._quorums[len(times)]]
 
@@ -129,11 +137,11 @@ class Timeline:
         if t > self.ends[sensor] + SHORTEST_GAP and t > max(self.ends) + SHORTEST_GAP:
             self._gaps.append(Gap(self.end, t))
         self._starts[sensor] = t
-        self.awake.add(sensor)
+        self.sending.add(sensor)
         if t > self.clock:
             self._ahead += 1
-        if self._ahead >= self._quorums[len(self.awake)]:
-            times = sorted([self._starts[each] for each in self.awake])
+        if self._ahead >= self._quorums[len(self.sending)]:
+            times = sorted([self._starts[each] for each in self.sending])
             reached = times[-self._quorums[len(times)]]
             if reached > self.clock:
                 if self._changes_only:
@@ -151,8 +159,8 @@ class Timeline:
                 self.sudden_gap = gap
 
 
-def _quorum(awake: int, changes_only: bool) -> int:
+def _quorum(sending: int, changes_only: bool) -> int:
     """How many of so many sensors it takes to move the clock."""
     if not changes_only:
-        return awake // 2 + 1
-    return 2 if awake > 2 else 1
+        return sending // 2 + 1
+    return 2 if sending > 2 else 1

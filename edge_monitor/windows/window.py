@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.schedule import COMPLETE, Span
+from edge_monitor.windows.state import AlignerState
 
 BACKLOG_TIMELINE = 1_000_000  # It is added to the live timeline's number, so no two ids collide.
 MAX_STRETCHES = 16
@@ -46,6 +47,14 @@ class Finished:
             timeline = BACKLOG_TIMELINE + self.timeline
             self.windows.append(window._replace(timeline=timeline, backlog=True))
 
+    def expect_history(self, until: float) -> None:
+        self.history_until = until
+
+    def restore(self, state: AlignerState) -> None:
+        self.windows.clear()  # The aligner that saved the state has finished these already.
+        self.timeline = state.timeline
+        self.reported = state.reported.copy()
+
     def begin_timeline(self) -> None:
         self.timeline += 1
         self.reported = []
@@ -72,6 +81,6 @@ class Finished:
             else:
                 start = min(start, other_start)
                 end = max(end, other_end)
-        del apart[: 1 - MAX_STRETCHES]
+        apart = apart[-(MAX_STRETCHES - 1) :]
         bisect.insort(apart, (start, end))
         self.reported = apart

@@ -13,8 +13,8 @@ from support.verdicts import RIG, seconds_of
 
 from edge_monitor.alerts.asset import Alerts
 from edge_monitor.alerts.coverage import CoverageState, LiveWindow
-from edge_monitor.alerts.lifecycle import Now
 from edge_monitor.alerts.observation import Observation
+from edge_monitor.base.now import Now
 from edge_monitor.config.machine import Windowing
 from edge_monitor.config.settings import Asset
 from edge_monitor.protocol.messages import (

@@ -7,7 +7,8 @@ from msgspec import structs
 from support.verdicts import RIG, STATES, brief, play
 
 from edge_monitor.alerts.asset import Alerts
-from edge_monitor.alerts.lifecycle import Declined, Now
+from edge_monitor.alerts.lifecycle import Declined
+from edge_monitor.base.now import Now
 from edge_monitor.config.machine import Component
 from edge_monitor.config.settings import Asset
 from edge_monitor.protocol.messages import SEVERITIES, Command

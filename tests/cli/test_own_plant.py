@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import struct
 import threading
 import time
 
@@ -12,15 +11,11 @@ import pytest
 from lab import gateways
 from lab.parts import Client, Daemon
 from lab.plant import play
-from msgspec import structs
 from support.line import Line
-from support.press import DESCRIPTION, MACHINE, START, bundle, cycles, make_recording
+from support.press import DESCRIPTION, MACHINE, START, cycles, make_recording
 
-from edge_monitor.config.settings import Asset
-from edge_monitor.payloads.decoders import guess_format
 from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.uci import write_recording
-from edge_monitor.setup.asset import AssetSurvey
 from edge_monitor.store.recorder import Recorded, Recorder, find_windows
 
 
@@ -264,13 +259,3 @@ def test_train_refuses_when_one_component_of_several_is_never_healthy(cli, tmp_p
     status, _, errors = cli("train", tmp_path / "hot", *options)
     assert "labelled healthy for cooler, so" in errors
     assert status == 2 and not (tmp_path / "m").exists()
-
-
-def test_check_live_finds_a_mistyped_prefix_a_missing_mark_and_packed_floats():
-    settings = Asset(format="kepware", topics=["gw"], prefix="B.", tags={"Oil": "T", "Flow": "F"})
-    rows = [{"id": tag, "v": 1, "t": START * 1000} for tag in ("A.P", "A.Oil", "A.Flow", "C.P")]
-    for prefix, change in (("B.", 'set prefix = "A."'), ("A.", "no cycle mark came")):
-        survey = AssetSurvey("a", structs.replace(settings, prefix=prefix), bundle())
-        survey.hear("gw", json.dumps({"values": rows}).encode(), START)
-        assert any(line.startswith(change) for line in survey.report(60)[1])
-    assert guess_format("a/P", struct.pack("<dff", START, 0, 1.5)) == "float32"

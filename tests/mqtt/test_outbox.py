@@ -5,14 +5,14 @@ from support.line import Line
 from support.press import cycles
 
 from edge_monitor.mqtt.outbox import MAX_WAITING, Outbox
-from edge_monitor.protocol.topics import Kind, OutboundMessage
+from edge_monitor.protocol.topics import MessageKind, OutboundMessage
 
 VALVE, PUMP = (f"edge-monitor/a/alerts/{name}" for name in ("valve", "pump"))
 
 
 def event(topic, seq):
     return OutboundMessage(
-        seq, topic, b"%d" % seq, Kind.ALERT if "alerts" in topic else Kind.DIAGNOSIS
+        seq, topic, b"%d" % seq, MessageKind.ALERT if "alerts" in topic else MessageKind.DIAGNOSIS
     )
 
 
@@ -97,7 +97,9 @@ def test_of_a_refused_topic_that_is_no_alert_only_the_newest_message_waits():
 
 
 def test_a_refused_status_does_not_follow_a_newer_one():
-    older, newer = (event("edge-monitor/_daemon/d", n)._replace(kind=Kind.STATUS) for n in (1, 2))
+    older, newer = (
+        event("edge-monitor/_daemon/d", n)._replace(kind=MessageKind.STATUS) for n in (1, 2)
+    )
     outbox = Outbox([event(VALVE, 3)], [])
     outbox.add_status(older)
     assert deliver(outbox, refuse=[older.topic]) == [3]

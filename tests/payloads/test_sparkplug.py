@@ -97,7 +97,7 @@ def test_aliases_and_a_cycle_counter_outlive_a_restart(press, tmp_path):
 def test_many_gaps_do_not_move_the_time_on():
     intake = Aligned({"a": (bundle(), SETTINGS)})
     intake.receive(map(message, ["nbirth", "dbirth", *["aliases", "missing"] * 100]))
-    assert [*intake.intake.feeds["a"].aligner.reach.values()] == [START + 4]
+    assert [*intake.intake.feeds["a"].aligner.newest_times.values()] == [START + 4]
 
 
 def test_the_sequence_wraps():

@@ -11,7 +11,7 @@ from support.verdicts import play
 
 from edge_monitor.config.settings import Config
 from edge_monitor.protocol.messages import Pong, Reply
-from edge_monitor.protocol.topics import BROKER, Kind
+from edge_monitor.protocol.topics import BROKER, MessageKind
 from edge_monitor.store.database import FORMAT
 from edge_monitor.store.history import read_history
 from edge_monitor.store.state import Store
@@ -38,10 +38,10 @@ def execute(file, statement, values=()):
 
 
 def test_each_destination_is_owed_a_message_until_it_has_taken_it(tmp_path):
-    destinations = {BROKER: tuple(Kind), "mail": [Kind.ALERT]}
+    destinations = {BROKER: tuple(MessageKind), "mail": [MessageKind.ALERT]}
     store = store_in(tmp_path, destinations=destinations)
-    raised, cleared = (store.post(VALVE, event) for event in play("1100"))
-    pong = store.post("edge-monitor/rig1/pong", Pong("1", False))
+    raised, cleared = (store.enqueue(VALVE, event) for event in play("1100"))
+    pong = store.enqueue("edge-monitor/rig1/pong", Pong("1", False))
     store.mark_sent([raised.only_for(BROKER), cleared.only_for("mail")])
     store.close()
     store = store_in(tmp_path, destinations=destinations)
@@ -55,16 +55,16 @@ def test_each_destination_is_owed_a_message_until_it_has_taken_it(tmp_path):
 def test_the_unsent_messages_of_format_2_get_their_kinds(tmp_path):
     (raised,) = play("11")
     unsent = [
-        (1, VALVE, raised.encode(), Kind.ALERT),
-        (2, "edge-monitor/rig1/health", b"{}", Kind.HEALTH),
-        (3, "edge-monitor/rig1/diagnosis", b"{}", Kind.DIAGNOSIS),
-        (4, "spBv1.0/G/NCMD/N", b"\x08\xff", Kind.GATEWAY_REQUEST),
+        (1, VALVE, raised.encode(), MessageKind.ALERT),
+        (2, "edge-monitor/rig1/health", b"{}", MessageKind.HEALTH),
+        (3, "edge-monitor/rig1/diagnosis", b"{}", MessageKind.DIAGNOSIS),
+        (4, "spBv1.0/G/NCMD/N", b"\x08\xff", MessageKind.GATEWAY_REQUEST),
     ]
     (tmp_path / "run").mkdir()
     for file, messages in zip(FILES, (unsent[:1], unsent), strict=True):
         rows = [("alert", "rig1/valve", raised.encode()), ("daemon", "number", b"1")]
         for number, topic, payload, kind in messages:
-            section = "unsent" if kind is Kind.ALERT else "waiting"
+            section = "unsent" if kind is MessageKind.ALERT else "waiting"
             rows.append((section, f"{number:016} {topic}", payload))
         with contextlib.closing(sqlite3.connect(tmp_path / file)) as db, db:
             db.executescript(FORMAT_2)
@@ -97,7 +97,7 @@ def test_the_unsent_messages_of_format_2_get_their_kinds(tmp_path):
 def test_an_unreadable_row_is_set_aside_and_all_else_is_kept(tmp_path, row, files):
     store = store_in(tmp_path)
     events = play("1100")
-    messages = [store.post(VALVE, event) for event in events]
+    messages = [store.enqueue(VALVE, event) for event in events]
     store.close()
     for file in files:
         execute(tmp_path / file, "REPLACE INTO state VALUES (?, ?, ?)", row)
@@ -114,7 +114,7 @@ def test_an_unreadable_row_is_set_aside_and_all_else_is_kept(tmp_path, row, file
 def test_the_other_files_copy_stands_in_for_an_unreadable_alert(tmp_path):
     store = store_in(tmp_path)
     raised, cleared = play("1100")
-    store.mark_sent([store.post(VALVE, raised), store.post(VALVE, cleared)])
+    store.mark_sent([store.enqueue(VALVE, raised), store.enqueue(VALVE, cleared)])
     store.close()
     execute(tmp_path / FILES[1], "UPDATE state SET value = '{' WHERE kind = 'alert'")
     execute(tmp_path / FILES[0], "UPDATE history SET event = '{' WHERE seq = 1")
@@ -135,7 +135,7 @@ def test_after_an_unreadable_bookmark_no_window_is_judged_again(press, tmp_path)
 def test_a_reply_is_remembered_across_a_power_cut(tmp_path):
     store = store_in(tmp_path)
     reply = Reply("1", True, "rig1 valve: acknowledged")
-    store.post("edge-monitor/rig1/reply", reply)
+    store.enqueue("edge-monitor/rig1/reply", reply)
     store.close()
     shutil.rmtree(tmp_path / "run")
     store = store_in(tmp_path)

@@ -55,7 +55,9 @@ def test_restarts_at_any_moment_change_nothing(press, tmp_path_factory, rng):
     assert run(sorted(rng.sample(range(len(restless())), 8))) == run([])
 
 
-def test_the_journal_keeps_what_the_open_window_needs_and_little_more(press, tmp_path, monkeypatch):
+def test_the_sample_log_keeps_what_the_open_window_needs_and_little_more(
+    press, tmp_path, monkeypatch
+):
     monkeypatch.setattr("edge_monitor.store.sample_log.FILE_BYTES", 1000)
     line, messages, sizes = Line(tmp_path, press / "press.bundle"), cycles(*[1] * 10), []
     for at in range(0, len(messages) - 10, 3):
@@ -69,10 +71,11 @@ def test_the_journal_keeps_what_the_open_window_needs_and_little_more(press, tmp
     assert len([*(tmp_path / "run").glob("*.journal-2")]) == 2
 
 
-def test_a_torn_journal_is_read_as_far_as_it_is_whole(tmp_path):
-    journal, entry = SampleLog(tmp_path, 10**7), Samples("a", "P", 1.0, 100.0, bytes(8))
+def test_a_torn_sample_log_is_read_as_far_as_it_is_whole(tmp_path):
+    sample_log = SampleLog(tmp_path, 10**7)
+    entry = Samples("a", "P", 1.0, 100.0, bytes(8))
     for position in range(3):
-        journal.append(position, [entry])
+        sample_log.append(position, [entry])
     (file,) = tmp_path.iterdir()
     file.write_bytes(file.read_bytes()[:-1])
     assert [*SampleLog(tmp_path, 10**7).read()] == [(0, [entry]), (1, [entry])]
@@ -117,7 +120,7 @@ def test_nothing_is_written_to_flash_between_alerts(press, tmp_path):
 def test_old_history_goes_first_and_an_unsent_alert_never(tmp_path):
     store = store_in(tmp_path, disk_cap_mb=20)
     events = play("10" * 4000, raise_after=0, clear_after=0)
-    messages = [store.post("edge-monitor/rig1/alerts/valve", event) for event in events]
+    messages = [store.enqueue("edge-monitor/rig1/alerts/valve", event) for event in events]
     store.mark_sent(messages[1:])
     store.close()
     assert (tmp_path / "state.sqlite").stat().st_size < 2.1e6

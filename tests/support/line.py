@@ -10,6 +10,7 @@ from lab.bench import Bench
 
 from edge_monitor.config.settings import Asset, Config
 from edge_monitor.daemon.intake import Intake
+from edge_monitor.daemon.load_shedder import LoadShedder
 from edge_monitor.daemon.models import load_models
 from edge_monitor.inference.model import Model
 from edge_monitor.mqtt.link import Received
@@ -76,8 +77,8 @@ class Line(Bench):
 
     def on(self, topic):
         shape = {"diagnosis": Diagnosis, "health": Health, "reply": Reply}.get(topic, Alert)
-        letters = (each for each in self.published if f"/a/{topic}" in each.topic)
-        return [msgspec.json.decode(letter.payload, type=shape) for letter in letters]
+        messages = (each for each in self.published if f"/a/{topic}" in each.topic)
+        return [msgspec.json.decode(message.payload, type=shape) for message in messages]
 
     @property
     def diagnoses(self):
@@ -96,7 +97,8 @@ class Aligned:
     """Intake by itself: what comes out for each asset, without the bookmarks."""
 
     def __init__(self, assets):
-        self.intake, self.out = Intake(), {asset: [] for asset in assets}
+        self.intake = Intake(LoadShedder())
+        self.out = {asset: [] for asset in assets}
         list(self.intake.watch(assets, {}, []))
 
     def receive(self, batch):

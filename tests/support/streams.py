@@ -9,6 +9,7 @@ from lab import gateways
 
 from edge_monitor.config.settings import Asset
 from edge_monitor.daemon.intake import Intake
+from edge_monitor.daemon.load_shedder import LoadShedder
 from edge_monitor.mqtt.link import Received
 from edge_monitor.payloads.sparkplug_schema import Payload
 from edge_monitor.recordings.recording import Recording
@@ -88,7 +89,7 @@ class Receiver:
         self.restart()
 
     def restart(self):
-        self.intake = Intake(self._keep, self.epoch)
+        self.intake = Intake(LoadShedder(), self._keep, self.epoch)
         self._note(self.intake.watch(self.assets, self.bookmarks, self.records))
         return self
 

@@ -8,7 +8,8 @@ import contextlib
 from datetime import datetime
 
 from edge_monitor.alerts.asset import Alerts
-from edge_monitor.alerts.lifecycle import Declined, Now
+from edge_monitor.alerts.lifecycle import Declined
+from edge_monitor.base.now import Now
 from edge_monitor.config.machine import load_machine
 from edge_monitor.config.settings import Asset
 from edge_monitor.protocol.messages import Command, Diagnosis, Verdict, format_time

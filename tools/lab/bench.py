@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from edge_monitor.alerts.lifecycle import Now
+from edge_monitor.base.now import Now
 from edge_monitor.config.settings import Asset, Config
 from edge_monitor.daemon.pipeline import Pipeline
 from edge_monitor.daemon.work import Work

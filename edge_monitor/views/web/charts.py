@@ -34,9 +34,9 @@ class Chart(NamedTuple):
     sensor: str
     unit: str
     health: SensorHealth | None
-    low: str  # the ends of its scale
+    low: str  # This and `high` are the ends of its scale.
     high: str
-    line: str  # SVG paths
+    line: str  # This and `band` are SVG paths.
     band: str
     marks: list[Mark]
 

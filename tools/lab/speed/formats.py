@@ -9,6 +9,7 @@ import msgspec
 from edge_monitor.config.bundle import Bundle, read_bundle
 from edge_monitor.config.settings import Asset
 from edge_monitor.daemon.intake import Intake
+from edge_monitor.daemon.load_shedder import LoadShedder
 from edge_monitor.mqtt.link import Received
 from edge_monitor.simulation.rig import Rig
 from edge_monitor.simulation.scenario import run_cycles
@@ -40,7 +41,7 @@ def formats() -> Iterator[str]:
 
 
 def _seconds_to_take_in(batch: list[Received], bundle: Bundle, settings: Asset) -> float:
-    intake = Intake()
+    intake = Intake(LoadShedder())
     list(intake.watch({"a": (bundle, settings)}, {}, []))
     began = time.perf_counter()
     work = list(intake.receive(batch, 0))

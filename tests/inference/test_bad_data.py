@@ -170,7 +170,7 @@ def test_no_mixture_of_damage_crashes_or_invents_a_fault(line, seed):
     ).wait()
     assert line.diagnoses
     assert {component for component, _, _ in line.alerts} <= {"data"}
-    assert not any(b"NaN" in letter.payload for letter in line.published)
+    assert not any(b"NaN" in message.payload for message in line.published)
 
 
 def at_rest(recording):
