@@ -12,7 +12,16 @@ def make_shelf(command: Command, active: Alert | None, wall: float) -> Shelf:
     since = format_time(wall)
     until = format_time(wall + command.seconds)
     if active:
-        return Shelf(since, until, command.by, command.reason, active.severity, active.state)
+        return Shelf(
+            since,
+            until,
+            command.by,
+            command.reason,
+            up_to=active.severity,
+            state=active.state,
+            cause=active.cause,
+            sensors=active.sensors,
+        )
     # A healthy component is shelved ahead of work on it, which may cause any alert.
     return Shelf(since, until, command.by, command.reason, "critical")
 
@@ -32,14 +41,14 @@ def why_not_hidden(shelf: Shelf, trouble: Observation, active: Alert | None) -> 
     was_aggravated = active and Observation.shown_by(active).is_aggravated
     if trouble.is_aggravated and not was_aggravated:
         return "it has become worse"
-    return _other_data_trouble(trouble, active) if active and active.cause else None
+    return _other_data_trouble(trouble, shelf) if shelf.cause else None
 
 
-def _other_data_trouble(trouble: Observation, shelved: Alert) -> str | None:
+def _other_data_trouble(trouble: Observation, shelf: Shelf) -> str | None:
     """One state of the data alert stands for many troubles, and the person saw only one of them."""
-    if STATE_BY_CAUSE.get(trouble.cause) != STATE_BY_CAUSE.get(shelved.cause):
+    if STATE_BY_CAUSE.get(trouble.cause) != STATE_BY_CAUSE.get(shelf.cause):
         return "it has another cause"
-    if others := [sensor for sensor in trouble.sensors if sensor not in shelved.sensors]:
+    if others := [sensor for sensor in trouble.sensors if sensor not in shelf.sensors]:
         return f"it now concerns {', '.join(others)}"
     return None
 

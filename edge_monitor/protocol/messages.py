@@ -65,6 +65,9 @@ class Shelf(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: str
     up_to: Severity | None = None  # This is the worst that it hides. Older shelves lack it.
     state: str | None = None  # This was shelved. It is None if the component was healthy.
+    # These two are those of the data alert that was shelved, which forgets them when it clears.
+    cause: str = ""
+    sensors: tuple[str, ...] = ()
 
 
 class Acknowledgement(msgspec.Struct, frozen=True):

@@ -140,6 +140,15 @@ def test_cycles_that_never_arrive_raise_it(pattern):
     assert (raised.state, raised.cause) == ("lost", "gaps")
 
 
+@pytest.mark.parametrize(("seconds", "needed"), [(60, 4), (15, 4), (10, 6), (5, 12)])
+@pytest.mark.parametrize("mark", " j")
+def test_every_other_cycle_raises_it_as_soon_whether_lost_or_unjudged(mark, seconds, needed):
+    machine = msgspec.structs.replace(RIG, window=Windowing(seconds))
+    assert watch("." * 20 + f"{mark}." * (needed - 1), machine=machine) == []
+    (raised,) = watch("." * 20 + f"{mark}." * needed, machine=machine)
+    assert raised.state == "lost"
+
+
 def test_gaps_between_sliding_windows_raise_it():
     (raised,) = watch(("." * 15 + " " * 20) * 20, machine=SLIDING)
     assert (raised.state, raised.cause) == ("lost", "gaps")
@@ -224,6 +233,17 @@ def test_a_shelved_trouble_does_not_hide_another_of_the_same_state(timeline, rea
     *_, unshelved, changed = watch(timeline)
     assert (unshelved.event, unshelved.reason) == ("unshelved", reason)
     assert (changed.event, changed.cause, changed.shelved) == ("changed", cause, False)
+
+
+@pytest.mark.parametrize(
+    ("timeline", "reason"),
+    [("111$...222", "it now concerns PS2"), ("???$...ppp", "it has another cause")],
+)
+@pytest.mark.parametrize("restarts", [(), (7,)])
+def test_a_shelf_knows_its_trouble_after_the_alert_has_cleared(timeline, reason, restarts):
+    events = watch(timeline, restarts=restarts)
+    assert [each.event for each in events[2:]] == ["cleared", "unshelved", "raised"]
+    assert events[3].reason == reason
 
 
 @pytest.mark.parametrize("timeline", ["111$...111", "ppp$aaaa", "???$uuuu", "ppp$...ppp"])

@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import math
 
 import msgspec
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.press import MACHINE
+from support.press import MACHINE, START
 
 from edge_monitor.config.formats import PRESETS
 from edge_monitor.config.settings import Asset
@@ -41,6 +43,28 @@ def test_check_refuses_an_unusable_mapping(cli, tmp_path, format, line, cause):
     status, _, errors = cli("check", "--config", config)
     assert status == 2
     assert cause in errors and "assets.a" in errors
+
+
+def decoded(format, mapping, payload):
+    """Each sensor's value, or None for a missing sample."""
+    asset = msgspec.convert({"format": format, "mapping": mapping}, Asset)
+    entries = Source("a", MACHINE, asset, print).read("gw", payload.encode(), START)
+    values = {each.sensor: np.frombuffer(each.block, np.float32).item() for each in entries}
+    return {sensor: None if math.isnan(value) else value for sensor, value in values.items()}
+
+
+def test_a_question_mark_is_part_of_the_key_outside_the_path_to_the_rows():
+    rows = [
+        {"tag": "P", "value": 1.5, "valid?": True, "valid": False},
+        {"tag": "F", "value": 2.5, "valid?": False, "valid": True},
+    ]
+    mapping = {"name": "{tag}", "quality": "valid?"}
+    assert decoded("json", mapping, json.dumps(rows)) == {"P": 1.5, "F": None}
+
+
+def test_a_colon_may_be_part_of_a_tag_of_line_protocol():
+    lines = "rig,opc:id=P,opc=T value=1.5\nrig,opc:id=F,opc=T value=2.5"
+    assert decoded("influx", {"name": "{tags.opc:id}"}, lines) == {"P": 1.5, "F": 2.5}
 
 
 @settings(max_examples=300)
