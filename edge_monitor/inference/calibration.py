@@ -20,7 +20,7 @@ class Calibration(NamedTuple):
     # `remote` is at an operating point that training did not cover.
     familiar: float
     remote: float
-    most_left_out: int  # So many sensors may be left out.
+    most_left_out: int  # So many sensors may be left out. Bundles store it by this name.
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Calibration":
