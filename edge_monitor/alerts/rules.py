@@ -12,7 +12,7 @@ A trouble ends when its lull has lasted long enough:
 - if it was steady, until the observations agree on something else (2), or for 8 at most;
 - if it was intermittent, for five times its longest earlier lull, and for 20 at most.
 
-It was intermittent if it has come 5 times in the last 40, or has just raised the alert for a second
+It was intermittent if it has come 5 times in the last 40, or has just raised the alert for a third
 time in spells and lulls shorter than 8. A short burst of wrong verdicts is neither of these.
 
 The alert rises to the worst trouble that has begun. When the trouble that it shows has ended, it
@@ -39,6 +39,7 @@ RAREST = 4  # An intermittent trouble begins if it comes at least once in this m
 STEADY = 8  # A spell or a lull of this length is no flicker.
 LONGEST_LULL_NEEDED = 20
 REMEMBERED = 40
+RETURNS = 2  # A fault that returns only once may just have needed a second repair.
 
 LULL_FACTOR = 5  # An intermittent trouble ends with a lull this many times its longest one.
 
@@ -100,8 +101,8 @@ class AlertRule:
         spells = (min(run.windows, self._longest_brief_spell) for run in runs if run.is_spell)
         return lasted(sum(spells), self._often)
 
-    def _has_come_back(self, runs: list[Run]) -> bool:
-        """Whether two spells that would each raise the alert have a lull between that clears it."""
+    def _keeps_coming_back(self, runs: list[Run]) -> bool:
+        """Whether lulls that would clear the alert have kept ending in spells that raise it."""
         runs = [*takewhile(lambda run: not lasted(run.windows, self._steady), runs)]
         raising = [
             at
@@ -109,7 +110,8 @@ class AlertRule:
             if run.is_spell and lasted(run.windows, self._to_raise)
         ]
         between = runs[raising[0] : raising[-1]] if raising else []
-        return any(not run.is_spell and lasted(run.windows, self._to_clear) for run in between)
+        lulls = [run for run in between if not run.is_spell and lasted(run.windows, self._to_clear)]
+        return len(lulls) >= RETURNS
 
     def _has_ended(self, runs: list[Run]) -> bool:
         """Whether the trouble that has these spells and lulls is over."""
@@ -130,7 +132,7 @@ class AlertRule:
         episode = [*takewhile(self._is_within_episode, runs)]
         # A lull at the episode's far end is only the time before the trouble first came.
         lulls = [run.windows for run in episode[:-1] if not run.is_spell]
-        if not lulls or not (self._is_often(episode) or self._has_come_back(episode)):
+        if not lulls or not (self._is_often(episode) or self._keeps_coming_back(episode)):
             return 0
         return min(LULL_FACTOR * max(lulls), self._longest_lull_needed)
 

@@ -31,8 +31,12 @@ def test_an_intermittent_fault_raises_one_alert_and_holds_it(pattern):
 
 
 @pytest.mark.parametrize("pattern", ["3300", "33000", "333000", "3333300"])
-def test_a_fault_that_comes_in_spells_is_held_once_it_has_come_back(pattern):
-    assert moves(pattern * 30) == [("raised", 3), ("cleared", 0), ("raised", 3)]
+def test_a_fault_that_comes_in_spells_is_held_once_it_has_come_back_twice(pattern):
+    assert moves(pattern * 30) == [("raised", 3), ("cleared", 0)] * 2 + [("raised", 3)]
+
+
+def test_a_second_repair_clears_as_quickly_as_the_first():
+    assert brief(play("3300" * 2)) == ["1 raised 3", "3 cleared 0", "5 raised 3", "7 cleared 0"]
 
 
 def test_an_intermittent_fault_clears_after_its_repair():
