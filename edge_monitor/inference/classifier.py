@@ -83,7 +83,7 @@ class Classifier(Detector):
         screened = self._triage.rehearse(window)
         for _ in range(2):  # TorchScript's second call is slow too.
             self._logits([screened])
-        self._examine(screened)
+        self._miscalibration.suspect(screened)
         find_evidence(self._screen, screened, faulty=1, healthy=0)
 
     def paths_alone(self, windows: Sequence[Sequence[Stream]]) -> Integers:

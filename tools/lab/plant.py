@@ -36,6 +36,8 @@ UNITS = {
         "sim-aircraft", ("actuator_leak=1.35@1:2", "filter_clogged=3.45@3:5"), "system"
     ),
 }
+# Faults that keep coming back would hold one alert, and leave a trial with few events to lose.
+CLEAR_AT_ONCE = "clear_after = 0"
 MODELS = {asset: unit.machine for asset, unit in UNITS.items()}
 
 

@@ -13,7 +13,18 @@ from edge_monitor.protocol import topics
 from edge_monitor.protocol.messages import Ping
 from edge_monitor.store.history import read_history
 from lab.parts import Client, Daemon, Mosquitto, until
-from lab.plant import MODELS, START, UNITS, Outcome, Publication, expect, interleave, play, traffic
+from lab.plant import (
+    CLEAR_AT_ONCE,
+    MODELS,
+    START,
+    UNITS,
+    Outcome,
+    Publication,
+    expect,
+    interleave,
+    play,
+    traffic,
+)
 from lab.wire import Wire
 
 LONG_QUEUE = "allow_anonymous true\nmax_queued_messages 1000000"
@@ -37,7 +48,7 @@ def running(
     with (
         Mosquitto(folder, LONG_QUEUE) if long_queue else Mosquitto(folder) as broker,
         Client(broker.port) as client,
-        Daemon(folder, broker.port, MODELS, top) as daemon,
+        Daemon(folder, broker.port, MODELS, top, each=CLEAR_AT_ONCE) as daemon,
     ):
         client.await_status("online")
         yield broker, daemon, client
@@ -92,7 +103,7 @@ def links(folder: Path, times: int, rounds: int) -> str:
         Mosquitto(folder, PERSISTENT) as broker,
         Wire(broker.port) as wire,
         Client(broker.port) as client,
-        Daemon(folder, wire.port, MODELS, broker="keepalive = 3") as daemon,
+        Daemon(folder, wire.port, MODELS, broker="keepalive = 3", each=CLEAR_AT_ONCE) as daemon,
     ):
 
         def restart() -> None:
