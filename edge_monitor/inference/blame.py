@@ -35,7 +35,7 @@ class Blame:
         self._ranges = ranges
 
     def assign(self, screened: Screened) -> None:
-        """Changes the window's problems, its unfamiliar sensors and its novelty."""
+        """Changes the window's problems, its sensors beyond training and its novelty."""
         out_of_range = [i for i, each in screened.problems.items() if each.reason == "out_of_range"]
         odd = self._odd_sensors(screened)
         suspects = [*out_of_range, *odd]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
+from edge_monitor.inference.profile import state_counts
 
 
 class Group(NamedTuple):
@@ -38,5 +39,4 @@ class Shape(NamedTuple):
         for points, members in groupby(inputs, key=lambda each: each.points):
             sensors = len(list(members))
             groups.append(Group(sensors, points, hz=points / machine.window.seconds))
-        states = [len(component.states) for component in machine.components.values()]
-        return cls(groups, states)
+        return cls(groups, state_counts(machine))
