@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from edge_monitor.base.errors import UserError
 from edge_monitor.builtin import locate
 from edge_monitor.config.tomlfile import PositiveSeconds, Table, check_name, read_toml
 from edge_monitor.protocol.messages import Severity
@@ -14,11 +15,17 @@ DATA = "data"  # The alert on lost data goes by this name, as if it were a compo
 MAX_HZ = 10_000.0
 Rate = Annotated[float, Meta(ge=1e-6, le=MAX_HZ)]
 
+# Without a kind, training decides. It also adds the last two, which no sensor measures: how long
+# one phase of a cycle took, and how long all of its work did.
+Kind = Literal["", "condition", "mode", "switch", "duration", "pace"]
+TIMINGS = ("duration", "pace")
+
 
 class Sensor(Table, frozen=True, omit_defaults=True):
     hz: Rate
     unit: str = ""
     column: str = ""  # This is its heading or tag in a recording, if that is not its name.
+    kind: Kind = ""
 
 
 class Windowing(Table, frozen=True):
@@ -77,4 +84,9 @@ class Machine(Table, frozen=True):
 
 
 def load_machine(name_or_path: str) -> Machine:
-    return read_toml(locate(name_or_path, ".toml"), Machine)
+    path = locate(name_or_path, ".toml")
+    machine = read_toml(path, Machine)
+    for name, sensor in machine.sensors.items():
+        if sensor.kind in TIMINGS:
+            raise UserError(f"{path}: the kind of {name} must be condition, mode or switch")
+    return machine

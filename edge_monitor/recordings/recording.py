@@ -130,6 +130,19 @@ class Recording:
         own = Piece(0.0, seconds, streams, is_row=True)
         return sorted([own, *self.outside_of(row)], key=lambda piece: piece.offset)
 
+    def cycle(self, row: int) -> dict[str, Floats]:
+        """Each sensor's samples from the row's start until the next row's, or until a pause."""
+        joined: list[Piece] = []
+        for piece in self.pieces(row):
+            if piece.is_row or (
+                joined and math.isclose(piece.offset, joined[-1].end, rel_tol=1e-3)
+            ):
+                joined.append(piece)
+        return {
+            sensor: np.concatenate([piece.streams[sensor] for piece in joined])
+            for sensor in self.streams
+        }
+
     def times(self, start: float | None, otherwise: float, pause: float) -> Doubles:
         """When each row starts: at its own time, or so that the first is at `start`.
 
