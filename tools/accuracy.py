@@ -3,11 +3,12 @@
 
 import argparse
 
-from lab.studies import aircraft_alerts, aircraft_networks, holdout, robustness
+from lab.studies import aircraft_alerts, aircraft_networks, holdout, robustness, varied_rig
 
 STUDIES = {
     "robustness": robustness,
     "holdout": holdout,
+    "varied-rig": varied_rig,
     "aircraft-networks": aircraft_networks,
     "aircraft-alerts": aircraft_alerts,
 }
