@@ -5,7 +5,7 @@ import numpy as np
 from edge_monitor.base.arrays import Doubles, Floats, Integers
 from edge_monitor.base.kernel import kernel
 from edge_monitor.config.bundle import Input
-from edge_monitor.config.machine import Machine
+from edge_monitor.config.machine import TIMINGS, Machine
 from edge_monitor.inference.profile import LeftOut
 from edge_monitor.inference.skew import LEAST_SKEW
 from edge_monitor.windows.normalizer import offsets
@@ -15,16 +15,16 @@ CLOCK_IS_OFF = 0.75  # In a shifted window, each clock has this chance of being 
 NO_FURTHER_SENSOR = 0.7  # After each sensor that is left out, this is the chance of no more.
 
 
-def max_left_out(inputs: list[Input]) -> int:
-    """At least one may be left out, but never the only one."""
-    return min(len(inputs) - 1, max(1, int(MAX_SHARE_LEFT_OUT * len(inputs))))
-
-
 class Augment:
     def __init__(self, machine: Machine, inputs: list[Input], rng: np.random.Generator) -> None:
         self._rng = rng
         self._bounds = offsets(inputs)
-        self._max_left_out = max_left_out(inputs)
+        # A timing is read from the cycle as a whole, and does not fail as a sensor does.
+        kinds = [machine.sensors[each.sensor].kind for each in inputs]
+        self._sensors = [number for number, kind in enumerate(kinds) if kind not in TIMINGS]
+        # At least one sensor may be left out, but never the only one.
+        count = len(self._sensors)
+        self.max_left_out = min(count - 1, max(1, int(MAX_SHARE_LEFT_OUT * count)))
         # Sensors of one native rate usually share a data logger, and so its clock.
         native_rates = [machine.sensors[each.sensor].hz for each in inputs]
         rates, self._clock_of_sensor = np.unique(native_rates, return_inverse=True)
@@ -47,11 +47,11 @@ class Augment:
 
     def leave_out(self, values: Floats, share: float) -> list[LeftOut]:
         """In that share of the windows, blanks a sensor or, less often, a few. Returns which."""
-        counts = self._rng.geometric(NO_FURTHER_SENSOR, len(values)).clip(max=self._max_left_out)
+        counts = self._rng.geometric(NO_FURTHER_SENSOR, len(values)).clip(max=self.max_left_out)
         counts[self._rng.random(len(values)) >= share] = 0
         left_out = []
         for row, count in zip(values, counts, strict=True):
-            sensors = self._rng.permutation(len(self._clock_of_sensor))[:count].tolist()
+            sensors = self._rng.permutation(self._sensors)[:count].tolist()
             for sensor in sensors:
                 row[self._bounds[sensor] : self._bounds[sensor + 1]] = 0
             left_out.append(frozenset(sensors))

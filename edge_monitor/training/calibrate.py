@@ -9,7 +9,7 @@ from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.config.bundle import ANOMALY, Input
 from edge_monitor.inference.calibration import Calibration
 from edge_monitor.inference.profile import LeftOut, Profile, state_counts, state_parts
-from edge_monitor.training.augment import Augment, max_left_out
+from edge_monitor.training.augment import Augment
 from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.plan import Plan
 
@@ -78,7 +78,7 @@ def calibrate(
         common=max(np.quantile(distances, COMMON_QUANTILE), least_distance),
         familiar=max(np.quantile(held_back.remoteness, FAMILIAR_QUANTILE), LEAST_REMOTENESS),
         remote=max(np.quantile(held_back.remoteness, REMOTE_QUANTILE), LEAST_REMOTENESS),
-        most_left_out=max_left_out(inputs) if twin or is_anomaly else 0,
+        most_left_out=augment.max_left_out if twin or is_anomaly else 0,
     )
 
 
