@@ -12,9 +12,12 @@ from edge_monitor.recordings.layout import (
     Leftover,
     RowLayout,
     Stretches,
+    cycle_starts,
     find_leftovers,
-    lay_out_cycles,
+    join_over_holes,
+    lay_out_marked,
     lay_out_slices,
+    lay_out_unmarked,
 )
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import Piece, Recording
@@ -25,9 +28,10 @@ MAX_SAMPLES = 2e9
 # Samples are taken to be at the native rate if their spacing is within these multiples of its own.
 MIN_NATIVE_SPACING = 0.75
 MAX_NATIVE_SPACING = 1.33
-# A silence of all sensors is a pause if it lasts longer than both of these.
-MIN_PAUSE_SECONDS = 1.0
-MIN_PAUSE_SAMPLES = 3
+# Without marks, a silence of all sensors is a pause if it lasts longer than either of these.
+PAUSE_SECONDS = 1.0
+PAUSE_SHARE = 0.25  # This is a share of a window.
+MIN_PAUSE_SAMPLES = 3  # No silence counts that is shorter than this.
 
 SensorSeries = dict[str, Series]
 
@@ -41,15 +45,18 @@ class TableCutter:
         self._every_sample = options.every_sample
         self._rates: dict[str, float] = {}
 
-    def cut(self, signals: Signals) -> Recording:
-        """The recording's starts are in the table's own time."""
+    def cut(self, signals: Signals, is_one_cycle: bool = False) -> Recording:
+        """The recording's starts are in the table's own time.
+
+        `is_one_cycle` says that a table with no marks holds one cycle, even if it is long.
+        """
         name = signals.sheet.name
         window = self._machine.window
         series, marks = self._read_in_seconds(signals)
         if not self._rates:
             self._rates = {sensor: self._rate(sensor, each) for sensor, each in series.items()}
         seconds = self._row_seconds()
-        stretches = self._stretches(series)
+        stretches = self._stretches(series, min(PAUSE_SECONDS, PAUSE_SHARE * window.seconds))
 
         warnings = []
         if window.hop:
@@ -62,16 +69,18 @@ class TableCutter:
             fills_a_row = lengths >= seconds
             stretches = Stretches(stretches.starts[fills_a_row], stretches.ends[fills_a_row])
             layout = lay_out_slices(stretches, seconds)
+        elif len(starts := cycle_starts(stretches, marks, seconds, is_one_cycle)):
+            stretches = join_over_holes(self._stretches(series, 0), starts, seconds)
+            layout = lay_out_marked(stretches, starts, seconds, held=bool(self._hold))
         else:
-            layout = lay_out_cycles(stretches, marks, seconds, held=bool(self._hold))
+            layout = lay_out_unmarked(stretches, seconds)
         leftovers = find_leftovers(layout, stretches, longest=seconds, shortest=self._step / 2)
         self._check_size(name, len(layout.starts) * seconds, leftovers)
 
-        streams = {}
-        for sensor, each in series.items():
-            points = max(1, round(seconds * self._rates[sensor]))
-            offsets = seconds / points * np.arange(points, dtype=np.float64)
-            streams[sensor] = resample(each, layout.starts, offsets, points / seconds, self._hold)
+        streams = {
+            sensor: self._rows(sensor, each, layout.starts, seconds)
+            for sensor, each in series.items()
+        }
         return Recording(
             seconds,
             streams,
@@ -87,6 +96,11 @@ class TableCutter:
     def _step(self) -> float:
         """Seconds between the samples of the fastest sensor."""
         return 1 / max(self._rates.values())
+
+    def _rows(self, sensor: str, series: Series, starts: Doubles, seconds: float) -> Floats:
+        points = max(1, round(seconds * self._rates[sensor]))
+        offsets = seconds / points * np.arange(points, dtype=np.float64)
+        return resample(series, starts, offsets, points / seconds, self._hold)
 
     def _read_in_seconds(self, signals: Signals) -> tuple[SensorSeries, Doubles | None]:
         """Each sensor's series, and the marks."""
@@ -140,43 +154,45 @@ class TableCutter:
                 return seconds
         return window.seconds
 
-    def _stretches(self, series: SensorSeries) -> Stretches:
-        pause = max(MIN_PAUSE_SECONDS, MIN_PAUSE_SAMPLES * self._step, self._hold)
+    def _stretches(self, series: SensorSeries, pause: float) -> Stretches:
+        pause = max(pause, MIN_PAUSE_SAMPLES * self._step, self._hold)
         # Each sensor's own unbroken spans are found first, and then merged with the others'.
-        spans: list[tuple[float, float]] = []
+        spans = []
         for times, _ in series.values():
             gaps = np.flatnonzero(np.diff(times) > pause)
-            spans += zip([*times[:1], *times[gaps + 1]], [*times[gaps], *times[-1:]], strict=True)
+            if len(times):
+                spans.append([times[np.append(0, gaps + 1)], times[np.append(gaps, -1)]])
         if not spans:
             raise UserError("the recording has no samples of the machine's sensors")
-        firsts, lasts = np.array(sorted(spans)).T
+        all_spans = np.concatenate(spans, axis=1)
+        firsts, lasts = all_spans[:, np.argsort(all_spans[0])]
         lasts = np.maximum.accumulate(lasts)
         gaps = np.flatnonzero(firsts[1:] - lasts[:-1] > pause)
         return Stretches(firsts[[0, *gaps + 1]], lasts[[*gaps, -1]] + self._step)
 
     def _check_size(self, name: str, seconds: float, leftovers: list[Leftover]) -> None:
-        if self._every_sample:
-            seconds += sum(leftover.seconds for leftover in leftovers)
+        seconds += sum(leftover.seconds for leftover in leftovers if self._is_read(leftover))
         if seconds * sum(self._rates.values()) > MAX_SAMPLES:
             raise UserError(f"{name} spans over {MAX_SAMPLES:.0e} samples; export a shorter time")
+
+    def _is_read(self, leftover: Leftover) -> bool:
+        return self._every_sample or (leftover.in_cycle and not self._machine.window.hop)
 
     def _outside(
         self, series: SensorSeries, layout: RowLayout, leftovers: list[Leftover], row_seconds: float
     ) -> list[list[Piece]]:
         streams: list[dict[str, Floats]] = [{} for _ in leftovers]
-        if self._every_sample and leftovers:
-            for sensor, each in series.items():
-                hz = max(1, round(row_seconds * self._rates[sensor])) / row_seconds
-                times = [
-                    part.start + np.arange(round(part.seconds * hz)) / hz for part in leftovers
-                ]
-                # The parts differ in length, so each point is resampled as a row of its own.
-                values = resample(each, np.concatenate(times), np.zeros(1), hz, self._hold)
-                ends = np.cumsum([len(part) for part in times])
-                for stream, part in zip(streams, np.split(values[:, 0], ends[:-1]), strict=True):
-                    stream[sensor] = part
+        read = [number for number, leftover in enumerate(leftovers) if self._is_read(leftover)]
+        starts = np.array([leftovers[number].start for number in read])
+        for sensor, each in series.items():
+            rows = self._rows(sensor, each, starts, row_seconds)
+            for number, row in zip(read, rows, strict=True):
+                points = round(leftovers[number].seconds / row_seconds * len(row))
+                streams[number][sensor] = row[:points].copy()  # A view would keep the whole row.
         outside: list[list[Piece]] = [[] for _ in layout.starts]
         for leftover, stream in zip(leftovers, streams, strict=True):
             offset = float(leftover.start - layout.starts[leftover.row])
-            outside[leftover.row].append(Piece(offset, leftover.seconds, stream))
+            outside[leftover.row].append(
+                Piece(offset, leftover.seconds, stream, in_cycle=leftover.in_cycle and bool(stream))
+            )
         return outside

@@ -1,12 +1,13 @@
 """The table that says what state the machine was in, by file or by time."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
 
-from edge_monitor.base.arrays import Doubles, Flags, Integers
+from edge_monitor.base.arrays import Doubles, Integers
 from edge_monitor.base.errors import UserError, suggest
 from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.archive import File
@@ -26,6 +27,10 @@ STATE = ["state", "label", "condition", "fault", "class"]
 HEALTHY = 0  # A component's first state is its healthy one.
 NO_ROW = -1
 OVERHANG = 1 / 50  # A cycle may stick out of a label's time by this share at either end.
+# A label may end with a cycle's work, before the wait for the next. It must then cover this share
+# of the cycle, or the smaller one if it also starts with that cycle.
+MIN_COVERED = 0.5
+MIN_COVERED_BY_OWN_LABEL = 0.1
 DATE_WITHOUT_TIME = re.compile(r"[^:]*[-./ ][^:]+[-./ ][^:]+")
 
 
@@ -40,6 +45,7 @@ class Labels:
         self._start_heading = self.sheet.find(*START)
         self._end_heading = self.sheet.find(*END)
         self._options = options
+        self._has_cycles = not (machine and machine.window.hop)
         if not (self.file_heading or (self._start_heading and self._end_heading)):
             raise UserError(f"{file} needs a column `file`, or the columns `start` and `end`")
 
@@ -67,30 +73,55 @@ class Labels:
 
     def coverage(
         self, recording: Recording, kind: TimeKind, tables: list[File], table_numbers: Integers
-    ) -> list[Flags]:
+    ) -> list[Integers]:
         """For each row, the cycles that it covers. `table_numbers` has each cycle's table."""
-        covered = [np.ones(len(recording), bool) for _ in self.sheet.lines]
-        if self._start_heading and self._end_heading:
-            assert recording.starts is not None
-            starts, ends = self._spans(self._start_heading, self._end_heading, kind)
-            overhang = OVERHANG * recording.seconds
-            cycle_starts = recording.starts + overhang
-            cycle_ends = recording.starts + recording.durations() - overhang
-            for cycles, start, end in zip(covered, starts, ends, strict=True):
-                cycles &= (cycle_starts >= start) & (cycle_ends <= end)
+        rows_by_table: dict[int | None, list[int]] = {None: [*range(len(self.sheet.lines))]}
         if self.file_heading:
             number_of = {file: number for number, file in enumerate(tables)}
-            for cycles, file in zip(covered, self.files_among(tables), strict=True):
-                cycles &= table_numbers == number_of[file]
-        return covered
+            rows_by_table = {}
+            for row, file in enumerate(self.files_among(tables)):
+                rows_by_table.setdefault(number_of[file], []).append(row)
+        starts = np.full(len(self.sheet.lines), -np.inf)
+        ends = np.full(len(self.sheet.lines), np.inf)
+        if self._start_heading and self._end_heading:
+            starts, ends = self._spans(self._start_heading, self._end_heading, kind)
+        covered: dict[int, Integers] = {}
+        for table, rows in rows_by_table.items():
+            cycles = np.flatnonzero((table_numbers == table) | (table is None))
+            within = self._within(recording, cycles, starts[rows], ends[rows])
+            covered.update(zip(rows, within, strict=True))
+        return [covered[row] for row in sorted(covered)]
 
-    def apply(self, recording: Recording, covered: list[Flags], machine: Machine) -> Recording:
+    def _within(
+        self, recording: Recording, cycles: Integers, starts: Doubles, ends: Doubles
+    ) -> Iterator[Integers]:
+        """For each label's time, those of the cycles that lie in it."""
+        assert recording.starts is not None
+        cycles = cycles[np.argsort(recording.starts[cycles], kind="stable")]
+        cycle_starts = recording.starts[cycles]
+        lasted = recording.durations()[cycles]
+        overhang = OVERHANG * recording.seconds
+        inner_starts = cycle_starts + overhang
+        inner_ends = cycle_starts + lasted - overhang
+        # Where another label begins within a cycle, the state changed there, and no work ended.
+        in_order = np.sort(starts)
+        is_shared = np.searchsorted(in_order, inner_ends) > np.searchsorted(
+            in_order, inner_starts, "right"
+        )
+        may_end_in_a_wait = ~is_shared & self._has_cycles & recording.marked
+        for start, end in zip(starts, ends, strict=True):
+            near = slice(np.searchsorted(inner_starts, start), np.searchsorted(cycle_starts, end))
+            is_own = cycle_starts[near] - start <= overhang
+            needed = np.where(is_own, MIN_COVERED_BY_OWN_LABEL, MIN_COVERED) * lasted[near]
+            covers_work = may_end_in_a_wait[near] & (end - cycle_starts[near] >= needed)
+            yield cycles[near][covers_work | (inner_ends[near] <= end)]
+
+    def apply(self, recording: Recording, covered: list[Integers], machine: Machine) -> Recording:
         """Within any row's cycles, a component that no row calls faulty is healthy."""
         names = list(machine.components)
         # A machine with no components still gets one column, to tell which cycles are covered.
         labels = np.full((len(recording), max(1, len(names))), UNLABELLED)
         last_row = np.full(len(recording), NO_ROW)
-        whole = recording.whole()
         missed_faults = []
         for row, (cycles, cells) in enumerate(zip(covered, self._states(names), strict=True)):
             last_row[cycles] = row
@@ -105,7 +136,7 @@ class Labels:
                 if not np.isin(column[cycles], (UNLABELLED, state)).all():
                     raise UserError(f"{where} has another state in an earlier row that overlaps")
                 column[cycles] = state
-                if not (cycles & whole).any():
+                if not len(cycles):
                     missed_faults.append(self.sheet.where(row))
         is_covered = last_row != NO_ROW
         labels[is_covered] = np.maximum(labels[is_covered], HEALTHY)

@@ -9,6 +9,6 @@ class Options(NamedTuple):
     dates: Literal["dmy", "mdy"] | None = None
     timezone: str | None = None  # The zone of times that name none.
     hold: float = 0.0  # Seconds for which a value stands, where only changes were stored.
-    # The samples outside the rows are read too. Otherwise only their place in time is noted,
+    # The samples outside the cycles are read too. Otherwise only their place in time is noted,
     # since they may be most of a table, and training has no use for them.
     every_sample: bool = False

@@ -1,7 +1,8 @@
 """A recording in memory: rows of equal length, each a cycle or a slice of a steady stream.
 
-Training reads the rows. `diagnose` and `replay` read `pieces`, which gives back what the sensors
-sent: a row only for as long as it lasted, and with it the samples that lie outside every row.
+Training reads the rows, or each `cycle` at its own length. `diagnose` and `replay` read `pieces`,
+which gives back what the sensors sent: a row only for as long as it lasted, and with it the
+samples that lie outside every row.
 """
 
 import math
@@ -16,6 +17,7 @@ from edge_monitor.base.errors import UserError
 
 UNLABELLED = -1
 MIN_WHOLE_SHARE = 0.9  # A row that lasted this share of its length or less is no whole cycle.
+MAX_CYCLE_ROWS = 30  # What comes later than this many rows after a cycle's start is no part of it.
 
 
 class Piece(NamedTuple):
@@ -25,6 +27,7 @@ class Piece(NamedTuple):
     seconds: float
     streams: dict[str, Floats]
     is_row: bool = False
+    in_cycle: bool = False  # It carries on a cycle that is longer than its row.
 
     @property
     def end(self) -> float:
@@ -41,7 +44,7 @@ class Recording:
     dated: bool = True  # The starts are epoch times, and not counted from an unknown moment.
     marked: bool = True  # If false, the rows were cut with no knowledge of where cycles start.
     stretch: Integers | None = None  # This number changes between rows that do not join up.
-    lasted: Doubles | None = None  # Seconds until the next mark or the data's end cut a row short.
+    lasted: Doubles | None = None  # Seconds until the next mark or a pause cut a row short.
     outside: list[list[Piece]] | None = None  # For each row, the samples around it that no row has.
     jumps: tuple[int, ...] = ()  # The rows before which the user's choice left other rows out.
     label_cells: Arrays = field(default_factory=dict)  # By heading, each row's cell in the labels.
@@ -124,7 +127,7 @@ class Recording:
         """What the sensors sent with this row, in the order of time."""
         seconds = self.seconds if self.lasted is None else float(self.lasted[row])
         streams = {
-            sensor: stream[row, : round(seconds * self.hz(sensor))]
+            sensor: stream[row, : max(1, round(seconds * self.hz(sensor)))]
             for sensor, stream in self.streams.items()
         }
         own = Piece(0.0, seconds, streams, is_row=True)
@@ -132,16 +135,22 @@ class Recording:
 
     def cycle(self, row: int) -> dict[str, Floats]:
         """Each sensor's samples from the row's start until the next row's, or until a pause."""
-        joined: list[Piece] = []
-        for piece in self.pieces(row):
-            if piece.is_row or (
-                joined and math.isclose(piece.offset, joined[-1].end, rel_tol=1e-3)
-            ):
-                joined.append(piece)
+        (own,) = (piece for piece in self.pieces(row) if piece.is_row)
+        pieces = [own, *self._continuation(row)]
         return {
-            sensor: np.concatenate([piece.streams[sensor] for piece in joined])
+            sensor: np.concatenate([piece.streams[sensor] for piece in pieces])
             for sensor in self.streams
         }
+
+    def cycle_seconds(self) -> Doubles:
+        """How long each `cycle` lasts."""
+        seconds = self.durations().copy()
+        for row in range(len(self)):
+            seconds[row] += sum(piece.seconds for piece in self._continuation(row))
+        return seconds
+
+    def _continuation(self, row: int) -> list[Piece]:
+        return [piece for piece in self.outside_of(row) if piece.in_cycle]
 
     def times(self, start: float | None, otherwise: float, pause: float) -> Doubles:
         """When each row starts: at its own time, or so that the first is at `start`.
@@ -167,7 +176,8 @@ class Recording:
             rows = np.arange(len(self), dtype=np.float64) + pause_rows * self.stretches()
             return self.seconds * rows
         before = np.zeros(len(self))
-        after = self.durations().copy()
+        # A row that is nearly whole gets its full time, or the next would seem to abort it.
+        after = np.where(self.whole(), self.seconds, self.durations())
         for row, pieces in enumerate(self.outside or []):
             for piece in pieces:
                 before[row] = max(before[row], -piece.offset)

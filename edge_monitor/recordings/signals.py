@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from edge_monitor.base.arrays import Doubles, Floats, Integers
+from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.base.errors import UserError
 from edge_monitor.config.machine import MARK, Machine
 from edge_monitor.recordings.archive import File
@@ -27,6 +27,10 @@ GOOD = r"^(good.*|ok|true|192(\.0)?|)$"
 
 STEPS_AVERAGED = 16
 STEPS_TRIED = 10_000
+# Loggers repeat a timestamp now and then. More repeats than both of these mean coarse times.
+MAX_REPEATS = 3
+MAX_REPEATED_SHARE = 0.1
+MAX_CLASHES_IN_A_ROW = 10  # More successive times with two values mean a clock that was set back.
 
 
 class Series(NamedTuple):
@@ -159,10 +163,22 @@ def _series(sheet: Sheet, clock: Doubles, name: str, heading: str, rows: Integer
         chosen = chosen[order]
         again = np.diff(times, prepend=-np.inf) == 0
         clash = again & (np.abs(np.diff(samples, prepend=samples[:1])) > 0)
-        if clash.any():
+        if not _are_few(again, clash):
             raise UserError(
                 f"{sheet.where(chosen[clash.argmax()])}: {name} has another value at this same "
                 "time; the times are too coarse for its rate, or the clock was set back"
             )
-        return Series(times[~again], samples[~again])
+        is_last = np.append(~again[1:], True)  # The last value at a time wins, as in the daemon.
+        return Series(times[is_last], samples[is_last])
     return Series(times, samples)
+
+
+def _are_few(again: Flags, clash: Flags) -> bool:
+    """`again` tells the samples that repeat a time, and `clash` those with another value too."""
+    if not clash.any():
+        return True
+    if np.count_nonzero(again) > max(MAX_REPEATS, MAX_REPEATED_SHARE * len(again)):
+        return False
+    clashing_times = np.unique(np.cumsum(~again)[clash])
+    apart: Integers = clashing_times[MAX_CLASHES_IN_A_ROW:] - clashing_times[:-MAX_CLASHES_IN_A_ROW]
+    return not (apart == MAX_CLASHES_IN_A_ROW).any()

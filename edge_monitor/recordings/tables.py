@@ -62,6 +62,12 @@ def read_tables(files: list[File], machine: Machine, options: Options) -> Record
         signals = read_signals(file, machine, options)
         file_of_kind[signals.kind] = file
         parts.append(cutter.cut(signals))
+    if not machine.window.hop and sum(len(part) == 1 for part in parts) > len(parts) / 2:
+        # Where most files hold one cycle, a longer one holds a longer cycle.
+        parts = [
+            part if len(part) == 1 else cutter.cut(read_signals(file, machine, options), True)
+            for file, part in zip(tables, parts, strict=True)
+        ]
     dated = any(kind in DATED for kind in file_of_kind)
     if dated and len(file_of_kind) > 1:
         one, other, *_ = file_of_kind.values()
