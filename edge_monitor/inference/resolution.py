@@ -14,6 +14,7 @@ from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.inference.features import LEVEL_WEIGHT
 from edge_monitor.inference.profile import Profile
+from edge_monitor.inference.switches import declared_switches
 from edge_monitor.windows.measures import Measures, smallest_step
 
 LEAST_STEP = 0.5  # This is in units of the sensor's noise. Finer steps make no difference.
@@ -52,8 +53,9 @@ class Resolution:
         flickers = np.minimum(self._noises, learnt.get("flickers", np.inf))
         self._flickers = np.maximum(flickers, self._trained).clip(min=LEAST_FLICKER)
         least = np.maximum(LEAST_STEP * self._flickers, COARSER * self._trained)
-        # Any change of a sensor that was constant in training is a real one.
-        self._least = np.where(profile.constant, np.inf, least).tolist()
+        # Any change of a switch, or of a sensor that was constant in training, is a real one.
+        never_rounded = profile.constant | declared_switches(bundle.manifest)
+        self._least = np.where(never_rounded, np.inf, least).tolist()
         self._largest = [
             max(each.std, LARGEST_OF_MEAN * abs(each.mean), LARGEST_OF_NOISE * flicker)
             for each, flicker in zip(inputs, self._flickers.tolist(), strict=True)

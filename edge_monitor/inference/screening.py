@@ -13,7 +13,7 @@ from edge_monitor.config.bundle import Bundle
 from edge_monitor.inference.calibration import Calibration
 from edge_monitor.inference.profile import LeftOut, Profile, state_counts
 from edge_monitor.inference.resolution import Resolution
-from edge_monitor.inference.switches import Switches
+from edge_monitor.inference.switches import Switches, declared_switches
 from edge_monitor.protocol.messages import Evidence
 from edge_monitor.windows.measures import Measures, measure
 from edge_monitor.windows.normalizer import normalize
@@ -56,13 +56,17 @@ class Screen:
         manifest = bundle.manifest
         self.inputs = manifest.inputs
         self.seconds = manifest.machine.window.seconds
+        self._kinds = [manifest.machine.sensors[each.sensor].kind for each in self.inputs]
+        self._pace = frozenset(i for i, kind in enumerate(self._kinds) if kind == "pace")
         self.profile = Profile(self.inputs, state_counts(manifest.machine), bundle.part("profile"))
         self.calibration = Calibration.of(bundle)
         self.switches = Switches(manifest, self.profile.constant)
         learnt: Any = bundle.part("limits")
-        # A sensor that was constant in training cannot be called stuck at any value.
-        flat = np.where(self.profile.constant, np.inf, learnt["flat"])
-        self.limits = Limits(**learnt | {"flat": flat})
+        # Neither a switch nor a sensor that was constant in training is stuck at any value.
+        never_stuck = self.profile.constant | declared_switches(manifest)
+        for limit in ("flat", "flat_at_rest"):
+            learnt[limit] = np.where(never_stuck, np.inf, learnt[limit])
+        self.limits = Limits(**learnt)
         self._checks = SensorChecks(self.inputs, self.seconds, self.limits)
         self._resolution = Resolution(bundle, self.profile)
 
@@ -110,14 +114,19 @@ class Screen:
         """Leaves out the sensor that explains the most, and so on until the rest are usual."""
         left_out = screened.left_out
         chosen: list[int] = []
-        while len(chosen) < limit and len(left_out) < len(self.inputs):
-            others = [i for i in range(len(self.inputs)) if i not in left_out]
-            novelties = self.novelties(screened, [left_out | {i} for i in others])
+        while len(chosen) < limit and len(left_out | self._pace) < len(self.inputs):
+            others = [i for i in range(len(self.inputs)) if i not in left_out | self._pace]
+            choices = [left_out | self.with_pace(i) for i in others]
+            novelties = self.novelties(screened, choices)
             chosen.append(others[novelties.argmin()])
-            left_out |= {chosen[-1]}
+            left_out = choices[novelties.argmin()]
             if novelties.min() <= 1:
                 break
         return chosen
+
+    def with_pace(self, sensor: int) -> LeftOut:
+        """A phase's duration is part of the pace, so it can be left out only together with that."""
+        return (self._pace if self._kinds[sensor] == "duration" else frozenset()) | {sensor}
 
     def reading(self, sensor: int, level: float) -> float:
         """From a level as the profile gives it, to the sensor's own unit."""

@@ -1,14 +1,15 @@
 """Switches that never moved in training, such as a filter's "clean" contact.
 
 A model can have learnt nothing from them, so each is watched by itself: when it changes, it has
-tripped. That is a fault of the machine, and no stuck sensor.
+tripped. That is a fault of the machine, and no stuck sensor. A switch that did move is an ordinary
+input, except that it may stay on or off for any time.
 """
 
 import numpy as np
 
 from edge_monitor.base.arrays import Flags, Floats
 from edge_monitor.config.bundle import Manifest
-from edge_monitor.config.machine import DATA, UNKNOWN, Component, State
+from edge_monitor.config.machine import DATA, UNKNOWN, Component, Sensor, State
 from edge_monitor.inference.profile import LeftOut
 from edge_monitor.protocol.messages import Evidence, Verdict
 from edge_monitor.windows.normalizer import offsets
@@ -16,6 +17,18 @@ from edge_monitor.windows.normalizer import offsets
 NORMAL = State("normal", "ok")
 TRIPPED = State("tripped", "warning", advice="Find out why this switch has changed.")
 HALF_WAY = 0.5  # A switch has changed once it is this far from where it was.
+
+
+def declared_switches(manifest: Manifest) -> Flags:
+    """Which inputs the description calls switches."""
+    sensors = manifest.machine.sensors
+    return np.array([sensors[each.sensor].kind == "switch" for each in manifest.inputs])
+
+
+def _is_switch(sensor: Sensor, constant_value: float) -> bool:
+    if sensor.kind:
+        return sensor.kind == "switch"
+    return constant_value in (0, 1) and not sensor.unit
 
 
 class Switches:
@@ -26,7 +39,7 @@ class Switches:
         self._names = {
             number: each.sensor
             for number, each in enumerate(manifest.inputs)
-            if constant[number] and each.mean in (0, 1) and not machine.sensors[each.sensor].unit
+            if constant[number] and _is_switch(machine.sensors[each.sensor], each.mean)
         }
         taken = {DATA, *machine.components}
         self._components = {
