@@ -14,7 +14,7 @@ from edge_monitor.simulation.physics import (
     Piston,
     Tables,
 )
-from edge_monitor.simulation.solver import HZ, advance
+from edge_monitor.simulation.solver import FAILED, HZ, Bounds, advance
 
 BAR = 1e5
 MPA = 1e6
@@ -23,6 +23,8 @@ LITRE = 1e-3
 LITRES_PER_MINUTE = LITRE / 60
 
 NO_PISTON = Piston()
+NO_BOUNDS = Bounds()
+SUBSTEPS = 4  # The solver usually takes this many steps from one result to the next.
 
 Setting = float | Doubles  # A setting is constant, or has a value for each of `times`.
 
@@ -59,7 +61,9 @@ class Circuit:
         branches: dict[str, Branch],
         oil: Oil,
         piston: Piston = NO_PISTON,
+        substeps: int = SUBSTEPS,
     ) -> None:
+        self.substeps = substeps
         self.volumes = list(volumes)
         self.branches = list(branches)
         nodes = [*volumes, *reservoirs]
@@ -83,19 +87,42 @@ class Circuit:
     def set_precharge(self, volume: str, precharge: float) -> None:
         self.tables.volumes[self.volumes.index(volume), PRECHARGE] = precharge
 
-    def run(self, seconds: float, settings: dict[str, Setting], load: Setting = 0.0) -> Trace:
+    def set_workpiece(self, contact: float, hardness: float) -> None:
+        piston = self.tables.piston._replace(contact=contact, hardness=hardness)
+        self.tables = self.tables._replace(piston=piston)
+
+    @property
+    def position(self) -> float:
+        return float(self.history[-1, len(self.volumes)])
+
+    def while_position(self, above: float = -math.inf, below: float = math.inf) -> Bounds:
+        return Bounds(len(self.volumes), above, below)
+
+    def while_pressure(self, volume: str, below: float) -> Bounds:
+        return Bounds(self.volumes.index(volume), high=below + ATMOSPHERE)
+
+    def run(
+        self,
+        seconds: float,
+        settings: dict[str, Setting],
+        load: Setting = 0.0,
+        bounds: Bounds = NO_BOUNDS,
+    ) -> Trace:
         """Goes on for `seconds`, with a setting for each branch and a load on the piston."""
         samples = round(seconds * HZ)
         columns = [*(settings[name] for name in self.branches), load]
-        table = np.column_stack([np.broadcast_to(column, samples + 1) for column in columns])
+        table = np.empty((samples + 1, len(columns)))
+        for number, column in enumerate(columns):
+            table[:, number] = column
         states = np.empty((samples, len(self.volumes) + PISTON_STATES))
         flows = np.empty((samples, len(self.branches)))
-        if not advance(self.tables, self.history, table, states, flows):
+        filled = advance(self.tables, self.history, table, states, flows, self.substeps, bounds)
+        if filled == FAILED:
             raise ArithmeticError("the simulation did not converge")
-        *pressures, position, _speed = states.T
+        *pressures, position, _speed = states[:filled].T
         return Trace(
             pressure=dict(zip(self.volumes, np.array(pressures) - ATMOSPHERE, strict=True)),
-            flow=dict(zip(self.branches, flows.T, strict=True)),
+            flow=dict(zip(self.branches, flows[:filled].T, strict=True)),
             position=position,
         )
 

@@ -15,6 +15,7 @@ ORIFICE = 0  # Its setting is its area.
 PIPE = 1  # Its flow is laminar, and its setting is its conductance.
 RELIEF = 2  # Its setting is its opening pressure, and its constant is its gain.
 PUMP = 3  # Its setting is its full flow, and its constant is its cut-off pressure.
+CHECK = 4  # It is an orifice behind a check valve, and so lets no oil back.
 
 SIZE, ACCUMULATOR, PRECHARGE = range(3)  # These are the columns of `Tables.volumes`.
 KIND, SOURCE, SINK = range(3)  # These are the columns of `Tables.links`.
@@ -32,6 +33,7 @@ ACCUMULATOR_CORNER = 1e5  # Pa
 RELIEF_CORNER = 2e4  # Pa
 STROKE_CORNER = 0.02  # This is a share of the pump's stroke.
 FRICTION_CORNER = 0.005  # m/s
+CONTACT_CORNER = 1e-4  # m
 
 
 class Oil(NamedTuple):
@@ -42,7 +44,7 @@ class Oil(NamedTuple):
 
 
 class Piston(NamedTuple):
-    """A double-rodded piston between two volumes, which works against a spring and friction."""
+    """A piston between two volumes, which works against a spring, friction and a workpiece."""
 
     a: int = NO_VOLUME  # This volume grows with the position.
     b: int = NO_VOLUME  # This one shrinks.
@@ -51,6 +53,9 @@ class Piston(NamedTuple):
     stiffness: float = 1.0
     damping: float = 1.0
     friction: float = 0.0
+    rod: float = 0.0  # The area on side b is smaller by this much.
+    contact: float = 0.0  # The workpiece begins at this position.
+    hardness: float = 0.0  # This is the workpiece's stiffness.
 
 
 class Tables(NamedTuple):
@@ -84,7 +89,7 @@ def balance(
         if node == piston.a:
             size += piston.area * position
         elif node == piston.b:
-            size -= piston.area * position
+            size -= (piston.area - piston.rod) * position
         precharge = volumes[node, PRECHARGE]
         if precharge > 0:
             size += volumes[node, ACCUMULATOR] * _filled_share(precharge, state[node])
@@ -109,6 +114,8 @@ def balance(
     force -= piston.friction * math.tanh(speed / FRICTION_CORNER)
     if piston.area > 0:
         force += piston.area * (state[piston.a] - state[piston.b])
+        force += piston.rod * (state[piston.b] - ATMOSPHERE)
+        force -= piston.hardness * _ramp(position - piston.contact, CONTACT_CORNER)
     stored[count] = position
     rates[count] = speed
     stored[count + 1] = speed
@@ -135,7 +142,9 @@ def _flow(
     kind: int, setting: float, constant: float, upstream: float, downstream: float, oil: Oil
 ) -> float:
     drop = upstream - downstream
-    if kind == ORIFICE:
+    if kind == CHECK:
+        drop = _ramp(drop, RELIEF_CORNER)
+    if kind in (ORIFICE, CHECK):
         # This is the square root of a large drop, and is linear in a small one.
         root = drop / math.sqrt(math.sqrt(drop**2 + oil.transition**2))
         return DISCHARGE * setting * math.sqrt(2 / oil.density) * root

@@ -42,49 +42,39 @@ class SensorError(NamedTuple):
     noise: float  # This is a standard deviation.
 
 
-class Plant(ABC):
+class Simulator:
     """One run of a machine. Its seed settles the load, the oil and each sensor's errors."""
 
     name: ClassVar[str]
-    seconds: ClassVar[float]  # The working cycle lasts this long.
     degradations: ClassVar[dict[str, Degradation]]
     noise: ClassVar[dict[str, float]]  # Each sensor has a typical standard deviation.
-    circuit: Circuit
 
     def __init__(self, seed: int | list[int]) -> None:
         self.rng = np.random.default_rng(seed)
-        self.t = times(self.seconds)
         self.healthy_sizes = {
             name: self.rng.uniform(*degradation.healthy)
             for name, degradation in self.degradations.items()
         }
         self._errors = {sensor: self._draw_error(noise) for sensor, noise in self.noise.items()}
-        self._disturbances: dict[str, float] = {}  # Each had this value when the last cycle ended.
 
     @classmethod
     @cache
     def machine(cls) -> Machine:
         return load_machine(cls.name)
 
-    @abstractmethod
-    def true_signals(self, sizes: dict[str, Doubles]) -> dict[str, Doubles]:
-        """Runs a cycle, given each degradation's size at the times `t`."""
+    def measure(self, sensor: str, signal: Doubles) -> Doubles:
+        error = self._errors[sensor]
+        return error.gain * signal + self.rng.normal(error.offset, error.noise, len(signal))
 
-    def cycle(self, sizes: dict[str, Doubles]) -> dict[str, Floats]:
-        """Runs a cycle, and returns what the sensors read."""
-        measured = {}
-        for sensor, signal in self.true_signals(sizes).items():
-            error = self._errors[sensor]
-            reading = error.gain * signal + self.rng.normal(error.offset, error.noise, len(signal))
-            measured[sensor] = reading.round(DECIMALS).astype(np.float32)
-        return measured
-
-    def disturbance(self, name: str, low: float, high: float, every: float) -> Doubles:
-        """Heads for a new random value `every` few seconds, and goes on from the last cycle."""
-        knots = self.rng.uniform(low, high, round(self.seconds / every) + 1)
-        knots[0] = self._disturbances.get(name, knots[0])
-        self._disturbances[name] = knots[-1]
-        return np.interp(self.t, np.linspace(0, self.seconds, len(knots)), knots)
+    def labels(self, sizes: dict[str, float]) -> list[int]:
+        """The number of each component's state. The healthy state is the first."""
+        components = self.machine().components
+        labels = dict.fromkeys(components, 0)
+        for name, degradation in self.degradations.items():
+            if state := degradation.state(sizes[name]):
+                states = [each.name for each in components[degradation.component].states]
+                labels[degradation.component] = states.index(state)
+        return list(labels.values())
 
     def _draw_error(self, typical_noise: float) -> SensorError:
         return SensorError(
@@ -92,3 +82,33 @@ class Plant(ABC):
             offset=self.rng.normal(0, typical_noise / 3),
             noise=typical_noise * self.rng.uniform(0.5, 1.5),
         )
+
+
+class Plant(Simulator, ABC):
+    """A machine whose cycles all last equally long."""
+
+    seconds: ClassVar[float]  # The working cycle lasts this long.
+    circuit: Circuit
+
+    def __init__(self, seed: int | list[int]) -> None:
+        super().__init__(seed)
+        self.t = times(self.seconds)
+        self._disturbances: dict[str, float] = {}  # Each had this value when the last cycle ended.
+
+    @abstractmethod
+    def true_signals(self, sizes: dict[str, Doubles]) -> dict[str, Doubles]:
+        """Runs a cycle, given each degradation's size at the times `t`."""
+
+    def cycle(self, sizes: dict[str, Doubles]) -> dict[str, Floats]:
+        """Runs a cycle, and returns what the sensors read."""
+        return {
+            sensor: self.measure(sensor, signal).round(DECIMALS).astype(np.float32)
+            for sensor, signal in self.true_signals(sizes).items()
+        }
+
+    def disturbance(self, name: str, low: float, high: float, every: float) -> Doubles:
+        """Heads for a new random value `every` few seconds, and goes on from the last cycle."""
+        knots = self.rng.uniform(low, high, round(self.seconds / every) + 1)
+        knots[0] = self._disturbances.get(name, knots[0])
+        self._disturbances[name] = knots[-1]
+        return np.interp(self.t, np.linspace(0, self.seconds, len(knots)), knots)

@@ -11,7 +11,7 @@ import numpy as np
 from edge_monitor.base.arrays import Doubles
 from edge_monitor.base.errors import UserError, suggest
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.simulation.plant import Degradation, Plant
+from edge_monitor.simulation.plant import Degradation, Plant, Simulator
 
 # A set to train on has apertures this many millimetres from the typical one: 1 to 2, and 3 to 4.
 APERTURE_STEPS = np.linspace(-0.5, 0.5, 11)
@@ -42,7 +42,7 @@ class Fault(NamedTuple):
         return np.where(has_begun & (at < self.repair), size, otherwise)
 
 
-def parse_faults(texts: Iterable[str], plant: type[Plant]) -> list[Fault]:
+def parse_faults(texts: Iterable[str], plant: type[Simulator]) -> list[Fault]:
     """Each text is NAME[=SIZE[..SIZE]][@A:B], where a size is a number or a state's name."""
     faults = [_parse_fault(text, plant) for text in texts]
     for a, b in itertools.combinations(faults, 2):
@@ -56,7 +56,7 @@ def parse_faults(texts: Iterable[str], plant: type[Plant]) -> list[Fault]:
     return faults
 
 
-def _parse_fault(text: str, plant: type[Plant]) -> Fault:
+def _parse_fault(text: str, plant: type[Simulator]) -> Fault:
     match = FAULT_SYNTAX.fullmatch(text)
     if not match:
         raise UserError(f"--fault {text!r} is not of the form NAME[=SIZE[..SIZE]][@A:B]")
@@ -102,20 +102,9 @@ def run_cycles(plant: Plant, faults: Sequence[Fault]) -> Iterator[Recording]:
         streams = plant.cycle(sizes)
         if cycle != SETTLING_CYCLE:
             one_row = {sensor: stream[np.newaxis] for sensor, stream in streams.items()}
-            labels = np.array([_labels(plant, sizes)])
+            half_way = {name: size[len(at) // 2] for name, size in sizes.items()}
+            labels = np.array([plant.labels(half_way)])
             yield Recording(plant.seconds, one_row, labels, simulated=True)
-
-
-def _labels(plant: Plant, sizes: dict[str, Doubles]) -> list[int]:
-    """The number of each component's state. The healthy state is the first."""
-    components = plant.machine().components
-    labels = dict.fromkeys(components, 0)
-    half_way = len(plant.t) // 2
-    for name, degradation in plant.degradations.items():
-        if state := degradation.state(sizes[name][half_way]):
-            states = [each.name for each in components[degradation.component].states]
-            labels[degradation.component] = states.index(state)
-    return list(labels.values())
 
 
 def training_runs(
@@ -127,7 +116,7 @@ def training_runs(
         if len(plant.machine().components) == 1:
             sizes = _one_fault_in_turn(plant, run, steps)
         else:
-            sizes = _random_faults(plant, rng)
+            sizes = random_faults(plant, rng)
         faults = [Fault(name, size, size) for name, size in sizes.items()]
         yield from itertools.islice(run_cycles(plant([seed, run + 1]), faults), cycles)
 
@@ -143,7 +132,7 @@ def _one_fault_in_turn(plant: type[Plant], run: int, steps: Doubles) -> dict[str
     return {name: typical + steps[round_number % len(steps)]}
 
 
-def _random_faults(plant: type[Plant], rng: np.random.Generator) -> dict[str, float]:
+def random_faults(plant: type[Simulator], rng: np.random.Generator) -> dict[str, float]:
     """Each component is healthy or in any of its faulty states, all equally likely."""
     sizes = {}
     no_fault = 0

@@ -4,7 +4,9 @@ Oil is so stiff that an explicit method would need steps of microseconds, so thi
 second-order backward difference. It is applied to the stored oil, and so loses none. Each step
 finds, by Newton's method, the state in which
 
-    stored - WEIGHT * rates = (4 * the last stored - the stored before that) / 3
+    stored - weight * rates = (4 * the last stored - the stored before that) / 3
+
+where the weight is two thirds of the step's seconds.
 
 The loops are spelt out, because array expressions take numba several times as long to compile.
 """
@@ -18,8 +20,7 @@ from edge_monitor.base.kernel import kernel
 from edge_monitor.simulation.physics import PISTON_STATES, Tables, balance
 
 HZ = 100  # Settings and results come at this rate.
-SUBSTEPS = 4
-WEIGHT = 2 / (3 * HZ * SUBSTEPS)  # The backward difference gives the newest rates this weight.
+FAILED = -1
 
 TOLERANCE = 1e-6  # A Newton step that is shorter than this, in MPa, m and m/s, is the last.
 MPA_PER_PA = 1e-6
@@ -32,26 +33,41 @@ PISTON_NUDGE = 1e-8
 OLDER, NEWER = range(2)  # These are the rows of a circuit's history.
 
 
+class Bounds(NamedTuple):
+    """A run ends early once this part of the state is no longer between the two values."""
+
+    part: int = 0
+    low: float = -np.inf
+    high: float = np.inf
+
+
 class Scratch(NamedTuple):
     """The arrays that Newton's method works in. They are allocated once for a whole run."""
 
     stored: Doubles
     rates: Doubles
     flows: Doubles
-    left_side: Doubles  # This is stored - WEIGHT * rates.
+    left_side: Doubles  # This is stored - weight * rates.
     step: Doubles
     nudged_stored: Doubles
     matrix: Doubles  # The Jacobian is written into the left half, and inverted into the right.
+    weight: float
 
 
 @kernel
 def advance(
-    circuit: Tables, history: Doubles, settings: Doubles, states: Doubles, flows: Doubles
-) -> bool:
+    circuit: Tables,
+    history: Doubles,
+    settings: Doubles,
+    states: Doubles,
+    flows: Doubles,
+    substeps: int,
+    bounds: Bounds,
+) -> int:
     """Fills a row of `states` and `flows` for each row of `settings` but the last.
 
     The last row only ends the final interval. `history` holds the last two states, and is updated.
-    The result is False if a step did not converge.
+    The result is the number of rows that were filled, or FAILED if a step did not converge.
     """
     size = history.shape[1]
     scratch = Scratch(
@@ -62,6 +78,7 @@ def advance(
         np.empty(size),
         np.empty(size),
         np.zeros((size, 2 * size)),
+        2 / (3 * HZ * substeps),
     )
     setting = np.empty(settings.shape[1])
     state = np.empty(size)
@@ -72,12 +89,14 @@ def advance(
     balance(circuit, history[NEWER], settings[0], newer_stored, scratch.rates, scratch.flows)
 
     for row in range(len(states)):
+        if not bounds.low < history[NEWER, bounds.part] < bounds.high:
+            return row
         for i in range(size):
             states[row, i] = history[NEWER, i]
         for i in range(len(scratch.flows)):
             flows[row, i] = scratch.flows[i]
-        for substep in range(1, SUBSTEPS + 1):
-            share = substep / SUBSTEPS
+        for substep in range(1, substeps + 1):
+            share = substep / substeps
             for i in range(len(setting)):
                 setting[i] = (1 - share) * settings[row, i] + share * settings[row + 1, i]
             for i in range(size):
@@ -86,13 +105,13 @@ def advance(
                 last = history[NEWER, i]
                 state[i] = max(2 * last - history[OLDER, i], last - abs(last) / 2)
             if not _newton(circuit, state, setting, right_side, scratch):
-                return False
+                return FAILED
             for i in range(size):
                 older_stored[i] = newer_stored[i]
                 newer_stored[i] = scratch.stored[i]
                 history[OLDER, i] = history[NEWER, i]
                 history[NEWER, i] = state[i]
-    return True
+    return len(states)
 
 
 @kernel
@@ -100,14 +119,14 @@ def _newton(
     circuit: Tables, state: Doubles, setting: Doubles, right_side: Doubles, scratch: Scratch
 ) -> bool:
     """Moves `state` to where the two sides are equal. A new Jacobian is dear, so it comes last."""
-    stored, rates, flows, left_side, step, _, matrix = scratch
+    stored, rates, flows, left_side, step, _, matrix, weight = scratch
     size = len(state)
     pressures = size - PISTON_STATES
     previous_length = np.inf
     for iteration in range(MAX_ITERATIONS):
         balance(circuit, state, setting, stored, rates, flows)
         for i in range(size):
-            left_side[i] = stored[i] - WEIGHT * rates[i]
+            left_side[i] = stored[i] - weight * rates[i]
         has_no_jacobian = matrix[0, 0] == 0
         renew = has_no_jacobian or iteration >= TRIES_WITH_OLD_JACOBIAN
         if renew:
@@ -140,7 +159,7 @@ def _newton(
 
 @kernel
 def _measure_jacobian(circuit: Tables, state: Doubles, setting: Doubles, scratch: Scratch) -> None:
-    _, rates, flows, left_side, _, nudged_stored, matrix = scratch
+    _, rates, flows, left_side, _, nudged_stored, matrix, weight = scratch
     size = len(state)
     for j in range(size):
         original = state[j]
@@ -149,7 +168,7 @@ def _measure_jacobian(circuit: Tables, state: Doubles, setting: Doubles, scratch
         balance(circuit, state, setting, nudged_stored, rates, flows)
         state[j] = original
         for i in range(size):
-            matrix[i, j] = (nudged_stored[i] - WEIGHT * rates[i] - left_side[i]) / nudge
+            matrix[i, j] = (nudged_stored[i] - weight * rates[i] - left_side[i]) / nudge
 
 
 @kernel
