@@ -12,6 +12,10 @@ from typing import NamedTuple
 MAX_RUNS = 3
 LONGEST_STEP = 1.5  # In cycles. A reading further than this from the last begins another run.
 DISORDER = 3.0  # Seconds by which a reading may be out of order within its run.
+# A tag is polled if it repeats its value within this share of a cycle.
+POLLED_WITHIN = 0.5
+# One that has only ever said 1 may be sent at each start of a short cycle, and needs to be quicker.
+ONES_POLLED_WITHIN = 0.1
 
 # The stored form is the newest value and `polled`, followed by each run's reading.
 HEAD = struct.Struct("<d?")
@@ -32,6 +36,7 @@ class CycleStarts:
         self._seconds = seconds
         self._runs = [NO_READING]  # The run that was continued last comes first.
         self._polled = False  # The tag is also sent between starts, so only a change counts.
+        self._only_ones = True
 
     @property
     def memory(self) -> bytes:
@@ -52,11 +57,13 @@ class CycleStarts:
         if self._polled and is_overtaken and t - before.t > DISORDER:
             return False  # It is merely late, and any change has been seen in a newer reading.
         same = value == before.value
-        newly_polled = same and not self._polled and 0 < t - before.t < self._seconds / 2
+        self._only_ones = self._only_ones and value == 1
+        within = self._seconds * (ONES_POLLED_WITHIN if self._only_ones else POLLED_WITHIN)
+        newly_polled = same and not self._polled and 0 < t - before.t < within
         self._polled = self._polled or newly_polled
         self.changed = newly_polled or not same
         # After a long step the old run stays, since backlog may yet continue it.
-        if t - before.t <= LONGEST_STEP * self._seconds:
+        if t - before.t <= max(LONGEST_STEP * self._seconds, DISORDER):
             self._runs.remove(before)
         self._runs = [Reading(t, value), *self._runs][:MAX_RUNS]
         return value != 0 and not (same and self._polled)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from edge_monitor.recordings.sheet import UNIT, NotNumeric, key_of
 from edge_monitor.recordings.signals import Series, read_signals
 from edge_monitor.recordings.tables import PROSE, find_tables
 from edge_monitor.recordings.uci import ABOUT, LABELS, About
+from edge_monitor.recordings.usual_length import usual_length
 
 HEALTHY = r"0|ok|good|healthy|normal|nominal|optimal|none|no_.*|full_.*|tight|new|base(line)?"
 GUESS = "put the healthy one first: none of the labels says which it is"
@@ -31,6 +33,7 @@ NOT_COMPONENTS = {
 # Tables are taken for a cycle each if there are so many of them, and they are so short.
 MIN_CYCLE_FILES = 8
 MAX_CYCLE_SAMPLES = 200_000
+FILES_TRIED = 20  # Their usual length is taken from about so many.
 # The drafted sliding windows are like those of the built-in aircraft.
 SAMPLES_PER_HOP = 100
 HOPS_PER_WINDOW = 6
@@ -109,9 +112,11 @@ def _from_tables(files: list[File], options: Options) -> Findings:
 
     marks = signals.marks()
     if marks is not None and len(marks) > 1:
-        window = f"window = {{ seconds = {np.quantile(np.diff(marks), 0.1) * unit:.4g} }}"
+        window = f"window = {{ seconds = {usual_length(sensors.values(), marks) * unit:.4g} }}"
     elif len(tables) >= MIN_CYCLE_FILES and length / step < MAX_CYCLE_SAMPLES:
-        window = f"window = {{ seconds = {length * unit:.4g} }}  # each file is a cycle"
+        others = tables[1 :: len(tables) // FILES_TRIED + 1]
+        seconds = float(np.median([length, *(_length(file, sensors, options) for file in others)]))
+        window = f"window = {{ seconds = {seconds * unit:.4g} }}  # each file is a cycle"
     else:
         hop = max(SAMPLES_PER_HOP / max(rates.values()), 1 / min(rates.values()), 1)
         seconds = HOPS_PER_WINDOW * hop
@@ -120,6 +125,14 @@ def _from_tables(files: list[File], options: Options) -> Findings:
     if unit_is_guessed:
         window_lines.append("# The times have no unit, and were taken for milliseconds.")
     return Findings(window_lines, sensor_lines, _states_in(labels) if labels else {})
+
+
+def _length(file: File, headings: Iterable[str], options: Options) -> float:
+    """In the table's own unit of time."""
+    readers = read_signals(file, None, options).readers
+    sensors = [readers[heading]() for heading in headings if heading in readers]
+    lengths = [np.ptp(each.times) + each.step for each in sensors if len(each.times) > 1]
+    return float(max(lengths, default=0))
 
 
 def _sensor_line(name: str, heading: str, hz: float, unit: str | None) -> str:

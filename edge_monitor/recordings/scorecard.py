@@ -22,6 +22,7 @@ from edge_monitor.windows.schedule import Sliding
 
 START_TOLERANCE = 0.1  # The cycle lock may move a start by this share of a cycle.
 LABEL_TOLERANCE = 0.05  # A cycle may reach by this share into a neighbour with other labels.
+MIN_INSIDE = 0.5  # A verdict with another start belongs to the cycle that holds this share of it.
 ROUNDING = 0.005  # A time in a message is exact to within these seconds.
 
 
@@ -58,6 +59,8 @@ class Scorecard:
         self._tolerance = START_TOLERANCE * self._window.period
         self._has_marked_cycles = recording.marked and not self._window.hop
         self._slots = self._expected()  # They stay in the order of their starts.
+        self._marked_slots = self._slots.copy() if self._has_marked_cycles else []
+        self._cycle_ends = times + recording.cycle_seconds()
         self._diagnosed_starts: list[float] = []
 
     @property
@@ -79,12 +82,19 @@ class Scorecard:
         if self.has_diagnosis_at(start, ROUNDING):  # A broker may deliver a message twice.
             return
         bisect.insort(self._diagnosed_starts, start)
-        self._slot_for(start).diagnosis = diagnosis
+        end = datetime.fromisoformat(diagnosis.end).timestamp()
+        slot = self._waiting_at(start)
+        if not slot and diagnosis.components:
+            slot = self._cycle_around(start, end)
+        slot = slot or self._new_slot(start, end - start)
+        slot.diagnosis = diagnosis
+        slot.at_rest = False
 
     def add_rest(self, start: float) -> None:
         """Notes a window in which the machine was at rest, and which so gets no diagnosis."""
         if not self.has_diagnosis_at(start, ROUNDING):
-            self._slot_for(start).at_rest = True
+            slot = self._waiting_at(start) or self._new_slot(start, self._window.seconds)
+            slot.at_rest = True
 
     def table(self) -> str:
         """Neighbours that read the same share a line."""
@@ -126,18 +136,28 @@ class Scorecard:
                 span = schedule.next()
         return slots
 
-    def _slot_for(self, start: float) -> Slot:
-        """The nearest slot that is still waiting for its window, or else a new one."""
+    def _waiting_at(self, start: float) -> Slot | None:
+        """The nearest slot that is still waiting for its window."""
         index = bisect.bisect(self._slots, start, key=lambda slot: slot.start)
         waiting = [
             slot
             for slot in self._slots[max(0, index - 1) : index + 1]
             if slot.missing and abs(slot.start - start) <= self._tolerance
         ]
-        if waiting:
-            return min(waiting, key=lambda slot: abs(slot.start - start))
-        unexpected = Slot(start, self._window.seconds, counted=not self._has_marked_cycles)
-        self._slots.insert(index, unexpected)
+        return min(waiting, key=lambda slot: abs(slot.start - start), default=None)
+
+    def _cycle_around(self, start: float, end: float) -> Slot | None:
+        """A cycle that is found in the signals begins with its work, and not at its mark."""
+        if not self._marked_slots:
+            return None
+        row = self._row_at((start + end) / 2)
+        slot = self._marked_slots[row]
+        inside = min(end, self._cycle_ends[row]) - max(start, slot.start)
+        return slot if not slot.diagnosis and inside > MIN_INSIDE * (end - start) else None
+
+    def _new_slot(self, start: float, seconds: float) -> Slot:
+        unexpected = Slot(start, seconds, counted=not self._has_marked_cycles)
+        bisect.insort(self._slots, unexpected, key=lambda slot: slot.start)
         return unexpected
 
     def _counts(self) -> str:

@@ -1,13 +1,20 @@
 """Recordings whose cycles are much shorter or longer than the description says."""
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
 from edge_monitor.base.errors import UserError
 from edge_monitor.config.machine import Component, Machine, Sensor, State, Windowing
+from edge_monitor.config.settings import Asset
+from edge_monitor.payloads.cycle_starts import CycleStarts
+from edge_monitor.protocol.messages import Diagnosis, Verdict, format_time
+from edge_monitor.recordings.draft import draft_machine
+from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.recording import MAX_CYCLE_ROWS, UNLABELLED
+from edge_monitor.recordings.scorecard import Scorecard
 
 HZ = 200
 START = 1_767_225_600
@@ -91,3 +98,44 @@ def test_a_clock_that_was_set_back_is_refused(tmp_path):
     frame = table([1] * 10)
     with pytest.raises(UserError, match="clock was set back"):
         read(tmp_path, pd.concat([frame, frame.iloc[-40:].assign(torque=-1)]))
+
+
+def drafted_seconds(path):
+    return msgspec.toml.decode(
+        draft_machine(path, "a", Options()).text, type=Machine
+    ).window.seconds
+
+
+@pytest.mark.parametrize("between", ["silence", "wait"])
+def test_a_draft_has_the_usual_length_of_the_work(tmp_path, between):
+    table([*LENGTHS, 1], **{between: 6}).to_parquet(tmp_path / "day.parquet")
+    assert drafted_seconds(tmp_path / "day.parquet") == 1
+
+
+def test_a_draft_does_not_go_by_the_first_file_alone(tmp_path):
+    for number, seconds in enumerate([0.3, *LENGTHS, 1, 1, 1]):
+        table([seconds]).drop(columns="cycle").to_parquet(tmp_path / f"{number}.parquet")
+    assert drafted_seconds(tmp_path) == 1
+
+
+def test_a_verdict_belongs_to_the_cycle_that_holds_its_work(tmp_path):
+    recording = read(tmp_path, table([3, 0.3, 1], silence=4), [(0, 3, "ok"), (7, 7.3, "loose")])
+    scorecard = Scorecard(recording, MACHINE, Asset(model="any"), recording.starts)
+    for start, end, state in [(1.5, 3, "ok"), (6.85, 7.3, "loose"), (9, 10, "ok")]:
+        times = format_time(START + start), format_time(START + end)
+        scorecard.add(Diagnosis("", "", "", *times, "ok", [], {"joint": Verdict(state, "ok", 1)}))
+    assert scorecard.table().splitlines()[-1] == (
+        "2 of 3 diagnosed; 1 missing; 1 more outside the marked cycles; "
+        "2 of 2 states right (100.00%)"
+    )
+
+
+def test_a_tag_that_is_sent_at_each_start_still_counts_after_a_short_cycle():
+    starts = CycleStarts(10)
+    assert all(starts.is_start(t, 1) for t in (0, 10, 13, 16, 60))
+
+
+def test_a_flag_that_is_polled_only_during_short_cycles():
+    starts = CycleStarts(0.5)
+    readings = [(t + n / 100, n > 2) for t in (0, 2, 4) for n in range(40)]
+    assert [t for t, value in readings if starts.is_start(t, value)] == [0.03, 2.03, 4.03]
