@@ -1,13 +1,15 @@
 """Opens a recording in whichever layout it has."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from edge_monitor.base.errors import UserError
 from edge_monitor.config.machine import Machine
+from edge_monitor.config.tomlfile import read_toml
 from edge_monitor.recordings.archive import TABLES, TABLES_IN_WORDS, File, open_files
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.recordings.uci import ABOUT, LABELS, read_uci
+from edge_monitor.recordings.uci import ABOUT, LABELS, About, read_uci
 
 
 def read_recording(path: Path, machine: Machine, options: Options | None = None) -> Recording:
@@ -20,13 +22,16 @@ def read_recording(path: Path, machine: Machine, options: Options | None = None)
             return read_uci(path, files, machine)
         from edge_monitor.recordings.tables import read_tables  # This needs the `tables` extra.
 
-        return read_tables(files, machine, options)
+        simulated = any(read_toml(file, About).simulated for file in files if file.name == ABOUT)
+        return replace(read_tables(files, machine, options), simulated=simulated)
 
 
 def is_uci(path: Path, files: list[File], machine: Machine | None) -> bool:
     if not any(file.name.endswith(TABLES) for file in files):
         raise UserError(f"{path} holds no {TABLES_IN_WORDS} file")
-    uci_names = {ABOUT, LABELS}
+    uci_names = {LABELS}
+    if any(file.name.endswith(".txt") for file in files):  # Other tables may have the file too.
+        uci_names.add(ABOUT)
     if machine:
         uci_names.update(f"{sensor.lower()}.txt" for sensor in machine.sensors)
     return any(file.name in uci_names for file in files)

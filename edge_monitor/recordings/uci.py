@@ -1,7 +1,8 @@
 """The UCI layout: a `<SENSOR>.txt` per sensor with one row per cycle, and `profile.txt`."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -162,13 +163,20 @@ def write_recording(
     on_part: Callable[[], None] = lambda: None,
 ) -> None:
     """Writes the parts one after another as one recording, holding only one in memory."""
+    with filling(folder):
+        for part in parts:
+            _append(part, folder, machine)
+            on_part()
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[None]:
+    """Makes sure of an empty folder, and tells the user if writing to it fails."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise UserError(f"{folder} is not empty; remove it or choose another folder")
-        for part in parts:
-            _append(part, folder, machine)
-            on_part()
+        yield
     except OSError as error:
         raise UserError(f"cannot write {error.filename or folder}: {error.strerror}") from None
 

@@ -10,7 +10,7 @@ from edge_monitor.simulation.circuit import BAR
 from edge_monitor.simulation.physics import Oil
 from edge_monitor.simulation.press import FIXED, Press, Variation, as_recording, press_runs
 from edge_monitor.simulation.press.hydraulics import Hydraulics, Job
-from edge_monitor.simulation.press.output import traffic, write_periods
+from edge_monitor.simulation.press.output import traffic
 from edge_monitor.simulation.press.production import DAY, FIRST_SHIFT, HOUR, RECIPES, SHIFT
 from edge_monitor.simulation.scenario import parse_faults
 
@@ -183,10 +183,12 @@ def test_a_recording_holds_every_sample_once(marked):
         np.testing.assert_equal(held, sent)
 
 
-def test_the_files_are_read_back_with_their_marks_and_labels(tmp_path):
+def test_simulate_writes_a_table_with_marks_and_labels(cli, tmp_path):
+    options = ["--fault", "seal=leaking@2:4", "--fault", "valve@3", "--cycles", 6, "--seed", SEED]
+    assert cli("simulate", "sim-press", *options, "--out", tmp_path)[0] == 0
     periods = list(Press(SEED).run(parse_faults(["seal=leaking@2:4", "valve@3"], Press), 6))
-    write_periods(periods, tmp_path)
     recording = read_recording(tmp_path, Press.machine())
+    assert recording.simulated
     assert recording.starts == pytest.approx([period.start for period in periods], abs=1e-5)
     assert recording.labels[:, 0].tolist() == [0, 0, 1, 1, 0, 0]
     assert recording.labels[:, 2].tolist() == [0, 0, 0, 2, 2, 2]

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from edge_monitor.base.arrays import Arrays, Floats
-from edge_monitor.base.errors import UserError
 from edge_monitor.config.machine import MARK
 from edge_monitor.recordings.export import MICROSECONDS, TIME, write_table
 from edge_monitor.recordings.recording import Piece, Recording
 from edge_monitor.recordings.traffic import Outgoing, cycle_messages
+from edge_monitor.recordings.uci import ABOUT, filling
 from edge_monitor.simulation.press.production import Period, Press
 from edge_monitor.simulation.solver import HZ
 
@@ -130,14 +130,10 @@ def write_periods(
                 on_cycle()
             yield _columns(period, cycles)
 
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise UserError(f"{folder} is not empty; remove it or choose another folder")
+    with filling(folder):
         write_table(parts(), folder / SAMPLES)
         (folder / LABELS).write_text(_labels(changes))
-    except OSError as error:
-        raise UserError(f"cannot write {error.filename or folder}: {error.strerror}") from None
+        (folder / ABOUT).write_text("format = 1\nsimulated = true\n")
 
 
 def _columns(period: Period, cycle: int) -> Arrays:
