@@ -11,6 +11,7 @@ from edge_monitor.cli import arguments, reading
 
 if TYPE_CHECKING:
     from edge_monitor.config.bundle import Bundle
+    from edge_monitor.config.machine import Machine
     from edge_monitor.recordings.recording import Recording
     from edge_monitor.training.plan import Plan
 
@@ -64,7 +65,7 @@ def _train_anomaly_model(options: Namespace, recording: "Recording", plan: "Plan
     machine = plan.machine
     if recording.labels is None or not machine.components:
         _warn("no component of the recording is labelled, so all of it is taken to be healthy")
-    _write(train_on_healthy(recording, machine, options.seed, options.note), options.out)
+    _write(train_on_healthy(recording, machine, options.seed, options.note), machine, options.out)
     if not options.no_score:
         print(_score(lambda: held_out_alarms(recording, machine, options.seed)))
 
@@ -84,17 +85,20 @@ def _train_classifier(options: Namespace, recording: "Recording", plan: "Plan") 
             _warn(f"the model cannot learn {component} as {absent}: there is no example")
     with progress_bar(f"Training on {device.type}", plan.epochs) as step:
         bundle = train(examples, plan, options.seed, device, step, options.note)
-    _write(bundle, options.out)
+    _write(bundle, plan.machine, options.out)
     if not options.no_score:
         with progress_bar("Training again, to score", plan.epochs) as step:
             score = _score(lambda: held_out_score(recording, plan, options.seed, device, step))
         print(score)
 
 
-def _write(bundle: "Bundle", out: Path) -> None:
+def _write(bundle: "Bundle", machine: "Machine", out: Path) -> None:
     from edge_monitor.config.bundle import write_bundle
 
     manifest = bundle.manifest
+    for sensor in machine.sensors:
+        if sensor not in manifest.machine.sensors:
+            _warn(f"the model does without {sensor}, of which the recording has too few samples")
     if not manifest.machine.window.hop and not bundle.part("template"):
         _warn("no sensor shows reliably where a cycle starts; this model needs exact marks")
     write_bundle(bundle, out)

@@ -28,13 +28,14 @@ ModelKind = Literal["classifier", "anomaly", "untrained"]
 KINDS: dict[str, ModelKind] = {kind: kind for kind in get_args(ModelKind)}
 
 
-class Input(msgspec.Struct, frozen=True):
+class Input(msgspec.Struct, frozen=True, omit_defaults=True):
     """One sensor as the network takes it: `points` per window, scaled as in training."""
 
     sensor: str
     points: int
     mean: float
     std: float
+    hold: float = 0.0  # A sensor with few samples in a window keeps its value for so many seconds.
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

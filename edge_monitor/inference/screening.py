@@ -15,6 +15,7 @@ from edge_monitor.inference.profile import LeftOut, Profile, state_counts
 from edge_monitor.inference.resolution import Resolution
 from edge_monitor.inference.switches import Switches, declared_switches
 from edge_monitor.protocol.messages import Evidence
+from edge_monitor.windows.holes import Holes
 from edge_monitor.windows.measures import Measures, measure
 from edge_monitor.windows.normalizer import normalize
 from edge_monitor.windows.quality import Limits, SensorChecks, SensorProblems
@@ -67,7 +68,7 @@ class Screen:
         for limit in ("flat", "flat_at_rest"):
             learnt[limit] = np.where(never_stuck, np.inf, learnt[limit])
         self.limits = Limits(**learnt)
-        self._checks = SensorChecks(self.inputs, self.seconds, self.limits)
+        self._checks = SensorChecks(self.inputs, self.seconds, self.limits, Holes.of(bundle))
         self._resolution = Resolution(bundle, self.profile)
 
     def screen(self, windows: Sequence[Sequence[Stream]]) -> list[Screened]:

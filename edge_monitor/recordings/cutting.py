@@ -23,6 +23,8 @@ from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import Piece, Recording
 from edge_monitor.recordings.resample import resample
 from edge_monitor.recordings.signals import Series, Signals
+from edge_monitor.windows.grid import slow_hold
+from edge_monitor.windows.timeline import REACH
 
 MAX_SAMPLES = 2e9
 # Samples are taken to be at the native rate if their spacing is within these multiples of its own.
@@ -44,6 +46,9 @@ class TableCutter:
         self._hold = options.hold
         self._every_sample = options.every_sample
         self._rates: dict[str, float] = {}
+        self._slow_holds: dict[str, float] = {}
+        self._step = math.inf  # The fastest sensor's samples are so many seconds apart.
+        self._found: set[str] = set()  # These sensors were in some table.
 
     def cut(self, signals: Signals, is_one_cycle: bool = False) -> Recording:
         """The recording's starts are in the table's own time.
@@ -54,9 +59,9 @@ class TableCutter:
         window = self._machine.window
         series, marks = self._read_in_seconds(signals)
         if not self._rates:
-            self._rates = {sensor: self._rate(sensor, each) for sensor, each in series.items()}
+            self._settle_rates(series)
         seconds = self._row_seconds()
-        stretches = self._stretches(series, min(PAUSE_SECONDS, PAUSE_SHARE * window.seconds))
+        stretches = self._stretches(series, self._pause())
 
         warnings = []
         if window.hop:
@@ -89,18 +94,21 @@ class TableCutter:
             stretch=layout.stretch,
             lasted=layout.lasted,
             outside=self._outside(series, layout, leftovers, seconds),
+            holds=self._slow_holds,
             warnings=tuple(warnings),
         )
 
-    @property
-    def _step(self) -> float:
-        """Seconds between the samples of the fastest sensor."""
-        return 1 / max(self._rates.values())
+    def _settle_rates(self, series: SensorSeries) -> None:
+        self._rates = {sensor: self._rate(sensor, each) for sensor, each in series.items()}
+        self._slow_holds = self._holds_of_slow_sensors(series)
+        present = [self._rates[sensor] for sensor, each in series.items() if len(each.times)]
+        self._step = 1 / max(present or self._rates.values())
 
     def _rows(self, sensor: str, series: Series, starts: Doubles, seconds: float) -> Floats:
         points = max(1, round(seconds * self._rates[sensor]))
         offsets = seconds / points * np.arange(points, dtype=np.float64)
-        return resample(series, starts, offsets, points / seconds, self._hold)
+        hold = max(self._hold, self._slow_holds.get(sensor, 0.0))
+        return resample(series, starts, offsets, points / seconds, hold)
 
     def _read_in_seconds(self, signals: Signals) -> tuple[SensorSeries, Doubles | None]:
         """Each sensor's series, and the marks."""
@@ -114,12 +122,21 @@ class TableCutter:
 
     def _read(self, signals: Signals, sensor: str) -> Series:
         column = self._machine.sensors[sensor].column
-        if not (name := signals.name_of(sensor, column)):
-            raise UserError(
-                f"{signals.sheet.name} has no {column or sensor}, which {self._machine.name} "
-                f"needs; {suggest(column or sensor, [*signals.readers][:100])}"
-            )
-        return signals.readers[name]()
+        if name := signals.name_of(sensor, column):
+            self._found.add(sensor)
+            return signals.readers[name]()
+        # A sensor may be absent from a later file, or have no row in a long table. Otherwise, its
+        # name is more likely to be wrong.
+        if sensor in self._found or (signals.is_long and self._finds_any(signals)):
+            return Series(np.empty(0), np.empty(0, np.float32))
+        raise UserError(
+            f"{signals.sheet.name} has no {column or sensor}, which {self._machine.name} "
+            f"needs; {suggest(column or sensor, [*signals.readers][:100])}"
+        )
+
+    def _finds_any(self, signals: Signals) -> bool:
+        sensors = self._machine.sensors.items()
+        return any(signals.name_of(name, sensor.column) for name, sensor in sensors)
 
     def _unit(self, name: str, series: SensorSeries) -> float:
         """Bare numbers are times in whichever unit gives the fastest sensor its native rate."""
@@ -143,6 +160,21 @@ class TableCutter:
         seconds = self._machine.window.seconds
         return max(1, round(seconds / series.step)) / seconds
 
+    def _holds_of_slow_sensors(self, series: SensorSeries) -> dict[str, float]:
+        holds = {}
+        for sensor, each in series.items():
+            period = 1 / self._machine.sensors[sensor].hz
+            if len(each.times) > 1 and not self._hold:
+                period = max(period, each.step)
+            holds[sensor] = slow_hold(period, self._machine.window.seconds)
+        return {sensor: hold for sensor, hold in holds.items() if hold}
+
+    def _pause(self) -> float:
+        """A sliding window bridges a longer silence, as long as the daemon takes it for no jump."""
+        window = self._machine.window
+        share = PAUSE_SHARE * window.seconds
+        return max(PAUSE_SECONDS, min(share, REACH)) if window.hop else min(PAUSE_SECONDS, share)
+
     def _row_seconds(self) -> float:
         """A row for sliding windows is as short as leaves each sensor a whole number of samples."""
         window = self._machine.window
@@ -156,12 +188,20 @@ class TableCutter:
 
     def _stretches(self, series: SensorSeries, pause: float) -> Stretches:
         pause = max(pause, MIN_PAUSE_SAMPLES * self._step, self._hold)
+        # A slow sensor cannot show a pause, since it is silent for most of the time.
+        telling = [
+            each.times
+            for sensor, each in series.items()
+            if len(each.times) and sensor not in self._slow_holds
+        ]
+        if not telling:
+            telling = [each.times for each in series.values() if len(each.times)]
+            pause = max(pause, min(self._slow_holds.values(), default=0))
         # Each sensor's own unbroken spans are found first, and then merged with the others'.
         spans = []
-        for times, _ in series.values():
+        for times in telling:
             gaps = np.flatnonzero(np.diff(times) > pause)
-            if len(times):
-                spans.append([times[np.append(0, gaps + 1)], times[np.append(gaps, -1)]])
+            spans.append([times[np.append(0, gaps + 1)], times[np.append(gaps, -1)]])
         if not spans:
             raise UserError("the recording has no samples of the machine's sensors")
         all_spans = np.concatenate(spans, axis=1)

@@ -49,6 +49,7 @@ class Recording:
     jumps: tuple[int, ...] = ()  # The rows before which the user's choice left other rows out.
     label_cells: Arrays = field(default_factory=dict)  # By heading, each row's cell in the labels.
     missed_faults: tuple[str, ...] = ()  # The places in the labels of faults that cover no cycle.
+    holds: dict[str, float] = field(default_factory=dict)  # Slow sensors' values stand so long.
     warnings: tuple[str, ...] = ()  # What the user should know about how the files were read.
 
     def __len__(self) -> int:

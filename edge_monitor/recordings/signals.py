@@ -24,6 +24,7 @@ TIME += [f"{word}_{unit}" for word in ("time", "timestamp") for unit in (*UNITS,
 NAME = ["sensor", "tag", "tagname", "name", "variable", "signal", "channel", "point", "field"]
 VALUE = ["value", "val", "v", "wert"]
 GOOD = r"^(good.*|ok|true|192(\.0)?|)$"
+BAD = r"(?i)^bad"
 
 STEPS_AVERAGED = 16
 STEPS_TRIED = 10_000
@@ -52,6 +53,7 @@ class Signals:
     kind: TimeKind
     # A signal is read only when it is called for, by its name in the file: few may be wanted.
     readers: dict[str, Callable[[], Series]]
+    is_long: bool = False
 
     def name_of(self, sensor: str, column: str = "") -> str | None:
         wanted = column or sensor
@@ -104,7 +106,7 @@ def read_signals(file: File, machine: Machine | None, options: Options) -> Signa
     readers: dict[str, Callable[[], Series]] = {
         name: partial(read, name, value, rows) for name, rows in rows_by_tag.items()
     }
-    return Signals(sheet, times.kind, readers)
+    return Signals(sheet, times.kind, readers, is_long=True)
 
 
 def _rows_by_tag(sheet: Sheet, heading: str) -> dict[str, Integers]:
@@ -144,7 +146,7 @@ def _series(sheet: Sheet, clock: Doubles, name: str, heading: str, rows: Integer
         good = np.asarray(
             pc.fill_null(pc.match_substring_regex(cells, GOOD, ignore_case=True), True)
         )
-        if not good.any():
+        if not good.any() and first_match(cells, BAD) is None:
             raise UserError(
                 f"{sheet.where(rows[0])}: no sample of {name} has a good {quality}; "
                 f"if {cells[0].as_py()[:40]!r} means good, write Good or remove that column"

@@ -1,7 +1,7 @@
 """Labelled windows cut from a recording, and the statistics that scale them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from edge_monitor.base.errors import UserError
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.recording import UNLABELLED, Recording, number_runs
-from edge_monitor.windows.normalizer import normalize
 
 STRIDES = 10  # Training draws from this many sliding windows per hop.
-MAX_BRIDGED = 0.005  # A window may lack this share of its points.
 NO_DEVIATION = 1.0  # This stands in for the deviation of a sensor that never changed.
 INSTANT = 1e-6  # Times that differ by fewer seconds are the same.
 
@@ -26,12 +24,20 @@ class Examples:
     seconds: float
     starts: Doubles  # These are seconds from the recording's start.
     labels: Integers  # Its axes are the window and the component.
+    # For a sensor that fails in some windows, the starts from which its samples are taken instead.
+    stand_ins: dict[str, Doubles] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def take(self, chosen: Integers) -> "Examples":
-        return Examples(self.recording, self.seconds, self.starts[chosen], self.labels[chosen])
+        stand_ins = {sensor: starts[chosen] for sensor, starts in self.stand_ins.items()}
+        return replace(
+            self, starts=self.starts[chosen], labels=self.labels[chosen], stand_ins=stand_ins
+        )
+
+    def starts_of(self, sensor: str) -> Doubles:
+        return self.stand_ins.get(sensor, self.starts)
 
     def cycles(self) -> tuple[Integers, Integers]:
         """The cycle in which each window starts, and the one in which it ends."""
@@ -62,7 +68,8 @@ class Examples:
         for each in inputs:
             stream = self.recording.streams[each.sensor].reshape(-1)
             points = self.points(each.sensor)
-            firsts = np.rint(self.starts[chosen] * self.recording.hz(each.sensor)).astype(int)
+            starts = self.starts_of(each.sensor)[chosen]
+            firsts = np.rint(starts * self.recording.hz(each.sensor)).astype(int)
             for window, first in zip(windows, firsts.clip(max=len(stream) - points), strict=True):
                 window.append(stream[first : first + points])
         return windows
@@ -90,24 +97,16 @@ def cut_examples(recording: Recording, machine: Machine, stride: float = 0) -> E
 
 def measure_inputs(examples: Examples) -> list[Input]:
     """Each sensor at its recorded rate, scaled by the cycles that the examples start in."""
-    cycles = np.unique(examples.cycles()[0])
+    recording = examples.recording
     inputs = []
-    for sensor, stream in examples.recording.streams.items():
-        samples = stream[cycles]
+    for sensor, stream in recording.streams.items():
+        cycles = ((examples.starts_of(sensor) + INSTANT) // recording.seconds).astype(int)
+        samples = stream[np.unique(cycles)]
         samples = samples[np.isfinite(samples)]
         if not len(samples) or not examples.points(sensor):
             raise UserError(f"{sensor} has no samples in a window; take it out of the machine")
         mean = float(samples.mean(dtype=float))
         std = float(samples.std(dtype=float)) or NO_DEVIATION
-        inputs.append(Input(sensor, examples.points(sensor), mean, std))
+        hold = recording.holds.get(sensor, 0.0)
+        inputs.append(Input(sensor, examples.points(sensor), mean, std, hold))
     return sorted(inputs, key=lambda each: -each.points)
-
-
-def trustworthy(examples: Examples, inputs: list[Input]) -> Examples:
-    """Leaves out the windows with more than a trace of missing samples."""
-    if all(np.isfinite(stream).all() for stream in examples.recording.streams.values()):
-        return examples
-    keep = []
-    for chosen in examples.batches():
-        keep.append(normalize(inputs, examples.windows(inputs, chosen)).lost.mean(1) < MAX_BRIDGED)
-    return examples.take(np.flatnonzero(np.concatenate(keep)))

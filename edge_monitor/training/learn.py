@@ -6,36 +6,33 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from edge_monitor.base.arrays import Arrays
-from edge_monitor.base.errors import UserError
-from edge_monitor.config.bundle import ANOMALY, Manifest
+from edge_monitor.config.bundle import ANOMALY, Input, Manifest
 from edge_monitor.config.machine import Machine
 from edge_monitor.inference.profile import state_counts
 from edge_monitor.training.augment import Augment
 from edge_monitor.training.calibrate import FOLDS, Sample, Twin, calibrate
-from edge_monitor.training.examples import Examples, measure_inputs, trustworthy
+from edge_monitor.training.examples import Examples
 from edge_monitor.training.learn_band import learn_band
 from edge_monitor.training.learn_limits import learn_limits, learn_resolution
 from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.learn_template import learn_template
 from edge_monitor.training.plan import Plan
 from edge_monitor.training.splits import run_folds
+from edge_monitor.training.usable import usable_examples
 from edge_monitor.windows.normalizer import CLIP, normalize
 
 MAX_WINDOWS = 6000  # The statistics are learnt from this many at most.
-LEAST_WINDOWS = 8
 
 
 class Learner:
     def __init__(self, examples: Examples, plan: Plan, seed: int) -> None:
         self._began = time.monotonic()
-        self._plan = plan
         self._seed = seed
-        _require_enough(examples)
-        self.inputs = measure_inputs(examples)
-        self.examples = trustworthy(examples, self.inputs)
-        _require_enough(self.examples)
+        self.examples, self.inputs, self._holes = usable_examples(examples, plan.machine)
+        self._plan = plan._replace(machine=_with_only(plan.machine, self.inputs))
         self.folds = run_folds(self.examples.runs(), FOLDS, seed)  # Each is held back in turn.
 
     def learn(self, twin: Twin | None = None) -> Arrays:
@@ -60,6 +57,7 @@ class Learner:
             )
         parts = {
             "limits": limits._asdict(),
+            "holes": self._holes._asdict(),
             "resolution": learn_resolution(windows),
             "profile": learn_profile(inputs, states, sample.values, sample.shifted, labels),
             "template": template._asdict() if template else {},
@@ -108,6 +106,8 @@ def windows_by_state(examples: Examples, machine: Machine) -> dict[str, dict[str
     }
 
 
-def _require_enough(examples: Examples) -> None:
-    if len(examples) < LEAST_WINDOWS:
-        raise UserError(f"training needs at least {LEAST_WINDOWS} whole windows; record for longer")
+def _with_only(machine: Machine, inputs: list[Input]) -> Machine:
+    """A sensor that the model does without is not asked of its recordings or its source."""
+    used = {each.sensor for each in inputs}
+    sensors = {name: sensor for name, sensor in machine.sensors.items() if name in used}
+    return structs.replace(machine, sensors=sensors)

@@ -45,9 +45,10 @@ class Cutter:
         self._margin = 0.0 if self._is_sliding else MARGIN * seconds
         self.timeline = Timeline(len(layout.rates), seconds, layout.lateness, layout.hold)
         self.rings = [
-            Ring(hz, least_hz, self._keep_from, layout.hold, self._data_end)
-            for hz, least_hz in layout.rates
+            Ring(hz, least_hz, self._keep_from, layout.hold, self._data_end, slow_hold)
+            for (hz, least_hz), slow_hold in zip(layout.rates, layout.slow_holds, strict=True)
         ]
+        self._longest_hold = max(ring.hold for ring in self.rings)
         self._schedule = make_schedule(layout.windowing)
         self._lock = None
         if layout.template:
@@ -72,7 +73,7 @@ class Cutter:
     @property
     def oldest_needed(self) -> float:
         """The time of the oldest sample that a later window or search could use."""
-        return self._needed_from() - min(self._layout.hold, LONGEST_HOLD)
+        return self._needed_from() - min(self._longest_hold, LONGEST_HOLD)
 
     def add(self, sensor: int, t: float, hz: float, block: bytes, end: float) -> None:
         """Take a message that the timeline has admitted, and close the windows that are due."""

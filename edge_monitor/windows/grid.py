@@ -12,6 +12,13 @@ PROBES = 32  # A window's rate and phase are estimated from about so many sample
 # A measured rate within these multiples of a known one is taken to be that one.
 SLOWEST = 0.75
 FASTEST = 1.33
+UNEVEN = 1.45  # No sample was lost between two that are less than so many steps apart.
+HELD_SAMPLES = 3  # A slow sensor's value stands for the time of so many samples.
+
+
+def slow_hold(period: float, seconds: float) -> float:
+    """How long a value stands, if that is longer than a window. Other sensors hold nothing."""
+    return HELD_SAMPLES * period if HELD_SAMPLES * period > seconds else 0.0
 
 
 @checked_kernel
@@ -131,9 +138,9 @@ def _fill(
     previous = -1
     for i in range(_count_before(times, origin - step / 2), len(times)):
         slot = int(min((times[i] - origin) * rate + 0.5, 1e9))
-        # A slow clock skips a slot now and then, although no sample is lost.
-        hopped = 1 < slot == previous + 2 <= len(stream)
-        if hopped and times[i] - times[i - 1] < 1.25 * step:
+        # A slow or uneven clock skips a slot now and then, although no sample is lost.
+        hopped = i > 0 and slot == previous + 2 <= len(stream)
+        if hopped and times[i] - times[i - 1] < UNEVEN * step:
             stream[slot - 1] = values[i]
             if extra <= slot - 1 < extra + slots:
                 skipped += 1

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.config.machine import Windowing
 from edge_monitor.config.settings import Asset
+from edge_monitor.windows.grid import slow_hold
 from edge_monitor.windows.template import Template, load_template
 
 
@@ -20,6 +21,7 @@ class Layout(NamedTuple):
     template: Template | None
     lateness: float
     hold: float
+    slow_holds: list[float]  # A slow sensor's value stands for this long, whatever the source.
     count_drop: Callable[[int, str], None]  # It is given a sensor's number and a reason.
 
     @classmethod
@@ -31,4 +33,9 @@ class Layout(NamedTuple):
             for each in bundle.manifest.inputs
         ]
         template = load_template(bundle)
-        return cls(windowing, rates, template, settings.lateness, settings.hold_seconds, count_drop)
+        slow_holds = [
+            each.hold or (slow_hold(1 / native, windowing.seconds) if native < least else 0.0)
+            for each, (native, least) in zip(bundle.manifest.inputs, rates, strict=True)
+        ]
+        hold = settings.hold_seconds
+        return cls(windowing, rates, template, settings.lateness, hold, slow_holds, count_drop)

@@ -8,13 +8,12 @@ import numpy as np
 from edge_monitor.base.arrays import Doubles, Flags, Floats
 from edge_monitor.config.bundle import Input
 from edge_monitor.protocol.messages import Condition
+from edge_monitor.windows.holes import Holes
 from edge_monitor.windows.measures import Measures
 from edge_monitor.windows.normalizer import CLIP
 from edge_monitor.windows.ring import Stream
 
-# These are shares of a window: 6 s and 2 s of a 60 s cycle. One point may always be bridged.
-MAX_MISSING = 0.1
-LONGEST_GAP = 1 / 30
+ABSURD = 1e15  # No sensor reads this much in any unit. Historians write such values for none.
 # A sensor is too slow, and not broken off, if it has under this share of its samples and yet has
 # some in each of so many parts of the window.
 SLOW_SHARE = 0.7
@@ -68,56 +67,69 @@ class Limits(NamedTuple):
 
 
 class SensorChecks:
-    def __init__(self, inputs: Sequence[Input], seconds: float, limits: Limits) -> None:
+    def __init__(
+        self, inputs: Sequence[Input], seconds: float, limits: Limits, holes: Holes
+    ) -> None:
         self._inputs = inputs
+        self._points = np.array([each.points for each in inputs])
+        self._holes = holes
         self._seconds = seconds
         self._limits = limits
+        # A model may have no limits short of the clipping, and must still notice an absurd value.
+        self._low = np.maximum(limits.low, 1 - CLIP)
+        self._high = np.minimum(limits.high, CLIP - 1)
 
     def check(
         self, streams: Sequence[Stream], measures: Measures, flat_factors: Doubles
     ) -> SensorProblems:
         """One window's problems. `flat_factors` multiply the limits on flat runs."""
         limits = self._limits
-        beyond = (measures.low < limits.low) | (measures.high > limits.high)
+        extreme = (measures.low < self._low) | (measures.high > self._high)
         flat = (measures.flat > flat_factors * limits.flat) | (
             measures.flat_at_rest > flat_factors * limits.flat_at_rest
         )
         overlapping = [stream.overlapping for stream in streams]
+        doubtful = np.flatnonzero(extreme | flat | overlapping | (measures.missing > 0)).tolist()
+        if not doubtful:
+            return {}
+        too_large = self._holes.are_too_large(measures, self._points)
+        hide_a_corner = self._holes.hide_a_corner(measures)
+        ordinary = self._holes.are_ordinary(measures)
         problems = {}
-        for sensor in np.flatnonzero(beyond | flat | overlapping | (measures.missing > 0)).tolist():
+        for sensor in doubtful:
             samples = streams[sensor].samples()
             if overlapping[sensor]:
                 problems[sensor] = OVERLAPPING
-            elif self._lacks_too_much(sensor, measures):
+            elif too_large[sensor]:
                 problems[sensor] = self._lack(sensor, measures, samples)
-            elif beyond[sensor]:
-                too_high = measures.high[sensor] > limits.high[sensor]
-                extreme = np.nanmax(samples) if too_high else np.nanmin(samples)
-                problems[sensor] = SensorProblem(
-                    "out_of_range", f"out of range, reads {extreme:.4g}"
-                )
+            elif extreme[sensor] and (problem := self._out_of_range(sensor, measures, samples)):
+                problems[sensor] = problem
             elif flat[sensor] and not _only_clipped(sensor, measures, samples):
                 problems[sensor] = (
                     PARTLY_FROZEN if measures.low[sensor] < measures.high[sensor] else FROZEN
                 )
-            elif measures.delicate_missing[sensor]:
+            elif hide_a_corner[sensor]:
                 cause = "where the signal changes too fast to bridge"
                 problems[sensor] = SensorProblem(
                     "missing", f"{self._amount(sensor, measures)}, {cause}"
                 )
-            elif measures.missing[sensor]:
+            elif not ordinary[sensor]:
                 problems[sensor] = SensorProblem(
                     "gap", f"{self._amount(sensor, measures)}, bridged"
                 )
         return problems
 
-    def _lacks_too_much(self, sensor: int, measures: Measures) -> bool:
-        points = self._inputs[sensor].points
-        missing = measures.missing[sensor]
-        too_many = (
-            missing > MAX_MISSING * points or measures.longest_gap[sensor] > LONGEST_GAP * points
-        )
-        return bool(missing == points or (missing > 1 and too_many))
+    def _out_of_range(
+        self, sensor: int, measures: Measures, samples: Floats
+    ) -> SensorProblem | None:
+        present = samples[np.isfinite(samples)]
+        if measures.high[sensor] > self._limits.high[sensor] or present.max() >= ABSURD:
+            reading = present.max()
+        elif measures.low[sensor] < self._limits.low[sensor] or present.min() <= -ABSURD:
+            reading = present.min()
+        else:
+            return None
+        return SensorProblem("out_of_range", f"out of range, reads {reading:.4g}")
 
     def _lack(self, sensor: int, measures: Measures, samples: Floats) -> SensorProblem:
         present = np.isfinite(samples)

@@ -55,18 +55,21 @@ class Ring:
         keep_from: Callable[[], float],
         hold: float = 0.0,
         heard_until: Callable[[], float] = lambda: math.inf,
+        slow_hold: float = 0.0,
     ) -> None:
         """No stream is cut slower than `least_hz`, and samples before `keep_from()` may go.
 
         With `hold`, a value stands that long, but not beyond what was heard of the other sensors.
+        With `slow_hold`, it stands that long whatever was heard, since no newer one is due.
         """
         self.hz = hz  # It follows what the messages declare.
         self.least_hz = least_hz
-        self.hold = float(hold)
+        self.hold = float(max(hold, slow_hold))
         self.end = -math.inf  # Samples have come up to this time.
         self.count = 0  # So many samples have come in all.
         self.overlaps = Overlaps()
         self._keep_from = keep_from
+        self._is_slow = bool(slow_hold)
         self._heard_until = heard_until
         self._heads = bytearray()
         self._values = bytearray()
@@ -115,8 +118,9 @@ class Ring:
         heads, values = self._arrays()
         window = (heads, values, start, seconds, margin, self.hz, self.least_hz)
         if self.hold:
-            padded, extra = _cut_held(*window, self.hold, self._heard_until())
-            complete = self.end > start + seconds - 0.5 / self.hz
+            until = math.inf if self._is_slow else self._heard_until()
+            padded, extra = _cut_held(*window, self.hold, until)
+            complete = self.end > start + seconds - 0.5 / max(self.hz, self.least_hz)
         else:
             padded, extra, complete = _cut(*window)
         return Stream(padded, extra), complete
