@@ -66,6 +66,8 @@ class AnomalyDetector(Detector):
         """Names the tripped switches, the sensors beyond their range, and then the oddest."""
         sensors = [*screened.tripped, *self._ranges.outside(screened)]
         if screened.novelty > 1:
+            # The others may be odd only because a condition has gone where training never was.
+            sensors += self._ranges.far_conditions(screened)
             sensors += self._screen.oddest(screened, MAX_SENSORS)
         named = list(dict.fromkeys(sensors))[:MAX_SENSORS]
         return Evidence(self._screen.names(named), (0.0, self._screen.seconds))

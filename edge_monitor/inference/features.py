@@ -34,6 +34,7 @@ class Features:
         ]
         ends = np.cumsum([summary.basis.shape[1] + 2 for summary in learnt])
         self.columns = np.split(np.arange(ends[-1]), ends[:-1])  # Each sensor has its own.
+        self.count = int(ends[-1])
         self.levels = np.array([columns[0] for columns in self.columns])
         self._scales = np.array([summary.scales for summary in learnt], np.float32)
         self.spreads, self.noises = self._scales.T
@@ -51,6 +52,11 @@ class Features:
         return _describe(
             values, self.bounds, self._sizes, self._scales, self._typicals, self._bases
         )
+
+    def normalized_levels(self, features: Doubles, sensors: Integers) -> Doubles:
+        """From (window, feature) to (window, sensor): the means of those sensors' values."""
+        levels: Doubles = features[:, self.levels[sensors]] * self.spreads[sensors] / LEVEL_WEIGHT
+        return levels
 
     def shapes(self, values: Floats) -> list[Floats]:
         """Each sensor's part of one normalized window, with as many points as its typical shape."""

@@ -33,7 +33,7 @@ class Miscalibration:
         self._usual = screen.calibration.usual
         features = screen.profile.features
         # (sensor, offset or gain, feature)
-        self._directions = np.zeros((len(features.columns), 2, sum(map(len, features.columns))))
+        self._directions = np.zeros((len(features.columns), 2, features.count))
         for sensor, (offset, gain) in enumerate(self._directions):
             offset[features.levels[sensor]] = 1
             shape = features.typicals[sensor] @ features.bases[sensor] / features.noises[sensor]

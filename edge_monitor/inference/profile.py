@@ -4,8 +4,9 @@ It says how unusual a window is and which sensor makes it so. With the mean of e
 also a linear discriminant, the linear path. Leaving sensors out of a Gaussian is exact, so all of
 this works with any of them missing.
 
-A window is *described* by its features less their mean in training. Its *pull* is that times the
-inverse of the covariance: the costly part of every distance, worked out once for a window.
+A window is *described* by its features, and the terms of any conditions, less their mean in
+training. Its *pull* is that times the inverse of the covariance: the costly part of every distance,
+worked out once for a window.
 """
 
 import copy
@@ -18,10 +19,14 @@ import numpy as np
 from edge_monitor.base.arrays import Arrays, Doubles, Flags, Floats, Integers
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
+from edge_monitor.inference.conditions import Conditions
 from edge_monitor.inference.features import LEVEL_WEIGHT, Features
 
 LeftOut = frozenset[int]  # Sensors are numbered as the inputs of the model are.
 CACHED_CHOICES = 128  # What follows from leaving sensors out is kept for so many choices.
+# The conditions' terms count for this share of their own distance. It is not 0, so that those of a
+# condition which is left out stay within bounds.
+SHARE_OF_TERMS = 0.01
 
 
 def state_counts(machine: Machine) -> list[int]:
@@ -33,6 +38,15 @@ def state_parts(counts: Sequence[int]) -> list[Integers]:
     return np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
 
 
+def with_terms(features: Features, conditions: Conditions, values: Floats) -> Doubles:
+    """From normalized windows to (window, column): the features, and then the terms."""
+    columns = features.of(values)
+    if not len(conditions.powers):
+        return columns
+    levels = features.normalized_levels(columns, conditions.sensors)
+    return np.concatenate([columns, conditions.terms(levels)], axis=1)
+
+
 class Discriminant(NamedTuple):
     weights: Doubles  # (state, feature)
     biases: Doubles
@@ -41,6 +55,7 @@ class Discriminant(NamedTuple):
 class Profile:
     def __init__(self, inputs: Sequence[Input], counts: Sequence[int], arrays: Arrays) -> None:
         self.features = Features(inputs, arrays)
+        self.conditions = Conditions.of(arrays)
         self.states_by_component = state_parts(counts)
         self.state_means: Doubles = arrays["state_means"]  # (state, feature), as described
         self._mean: Doubles = arrays["mean"]
@@ -56,25 +71,35 @@ class Profile:
         self._landmarks_in_use = lru_cache(CACHED_CHOICES)(self._landmarks_without)
         self._root = arrays["root"]  # This is the Cholesky factor of the covariance.
         inverse_root = np.linalg.inv(self._root.astype(float))
+        self._terms = np.arange(self.features.count, len(self._mean))
+        term_roots = self._root[self._terms].astype(float)
+        self._term_covariance = term_roots @ term_roots.T
+        self._windows = int(arrays.get("windows", 1))  # Training had this many.
+        self._terms_in_use = lru_cache(CACHED_CHOICES)(self._terms_without)
         self._use_precision(inverse_root.T @ inverse_root)
 
     def with_noise(self, variances: Doubles) -> "Profile":
         """The profile of the same machine, measured with this much more noise in each feature."""
         noisier = copy.copy(self)
         root = self._root.astype(float)
-        noisier._use_precision(np.linalg.inv(root @ root.T + np.diag(variances)))  # noqa: SLF001
+        sensors = self.conditions.sensors
+        scales = self.features.spreads[sensors] / LEVEL_WEIGHT
+        of_levels = variances[self.features.levels[sensors]] * scales**2
+        noise = np.diag(np.append(variances, self.conditions.term_variances(of_levels)))
+        noisier._term_covariance = self._term_covariance + noise[self._terms][:, self._terms]  # noqa: SLF001
+        noisier._use_precision(np.linalg.inv(root @ root.T + noise))  # noqa: SLF001
         return noisier
 
     def describe(self, values: Floats) -> Doubles:
         """From normalized windows to (window, feature)."""
-        return self.features.of(values) - self._mean
+        return with_terms(self.features, self.conditions, values) - self._mean
 
     def pull(self, described: Doubles) -> Doubles:
         pull: Doubles = described @ self._precision
         return pull
 
     def distance(self, described: Doubles, left_out: LeftOut = frozenset()) -> Doubles:
-        """The squared Mahalanobis distance of each window."""
+        """The squared Mahalanobis distance of each window, given its conditions."""
         distance: Doubles = self.distances(described, [left_out])[0]
         return distance
 
@@ -89,7 +114,10 @@ class Profile:
         for left_out in choices:
             columns, inverse = self._block_inverse(left_out)
             part = pull[:, columns]
-            result.append(whole - (part @ inverse * part).sum(1) if left_out else whole)
+            distance = whole - (part @ inverse * part).sum(1) if left_out else whole
+            if len(self._terms):
+                distance = distance / (1 + self._leverage(described, left_out))
+            result.append(distance)
         return np.array(result)
 
     def pull_without(self, pull: Doubles, left_out: LeftOut) -> Doubles:
@@ -165,10 +193,28 @@ class Profile:
         return shapes
 
     def _use_precision(self, precision: Doubles) -> None:
+        # Taking the terms' own distance out of the whole leaves that of the sensors given them.
+        own = np.linalg.inv(self._term_covariance)
+        precision[np.ix_(self._terms, self._terms)] -= (1 - SHARE_OF_TERMS) * own
         self._precision = precision
         self._block_inverse = lru_cache(CACHED_CHOICES)(self._invert_block)
         self._discriminant = lru_cache(CACHED_CHOICES)(self._fit_discriminant)
         self.contrasts = lru_cache(CACHED_CHOICES)(self._contrasts)
+
+    def _leverage(self, described: Doubles, left_out: LeftOut) -> Doubles:
+        """The variance of what the conditions imply, as a share of that of the sensors.
+
+        It is near 0 where training had many windows with like conditions.
+        """
+        columns, inverse = self._terms_in_use(left_out)
+        terms = described[:, columns]
+        leverage: Doubles = (terms @ inverse * terms).sum(1) / self._windows
+        return leverage
+
+    def _terms_without(self, left_out: LeftOut) -> tuple[Integers, Doubles]:
+        """The columns of the terms that remain, and the inverse of their covariance."""
+        terms = np.delete(np.arange(len(self._terms)), self.conditions.terms_of(left_out))
+        return self._terms[terms], np.linalg.inv(self._term_covariance[np.ix_(terms, terms)])
 
     def _landmarks_without(self, left_out: LeftOut) -> tuple[Doubles, Doubles]:
         used = np.array([i not in left_out for i in range(len(self.features.columns))], float)
@@ -182,6 +228,7 @@ class Profile:
     def _invert_block(self, left_out: LeftOut) -> tuple[Integers, Doubles]:
         """The columns of those sensors, and their covariance given all the others."""
         columns = np.array([c for i in sorted(left_out) for c in self.features.columns[i]], int)
+        columns = np.append(columns, self._terms[self.conditions.terms_of(left_out)])
         return columns, np.linalg.inv(self._precision[np.ix_(columns, columns)])
 
     def _fit_discriminant(self, left_out: LeftOut) -> Discriminant:

@@ -1,7 +1,8 @@
 """Notices a sensor whose level has left the range of training, such as oil that runs hotter.
 
 The profile's distance is spread over hundreds of features, so one level that is a little beyond
-any in training hardly shows in it, above all if the other sensors have followed.
+any in training hardly shows in it, above all if the other sensors have followed. The level
+of a condition does not count in that distance at all, and is watched only here.
 """
 
 import numpy as np
@@ -14,6 +15,10 @@ SHARE_OF_RANGE = 0.3
 SHARE_OF_READING = 0.05  # An instrument may be off by this much, and the profile judges the rest.
 STEPS = 6  # This multiplies the usual change of level from one window to the next.
 LEAST_MARGIN = 1.0  # This is in standard deviations of the level.
+# The other sensors follow a condition out of their ranges. For each margin that it is beyond its
+# own, theirs grow by so many.
+FOLLOWING = 10
+FAR = 0.5  # This is a share of a margin.
 
 
 class Ranges:
@@ -31,13 +36,21 @@ class Ranges:
             SHARE_OF_READING * np.abs(means / deviations),
             STEPS * step,
         ]
-        self._margins = np.max(margins, axis=0).clip(min=LEAST_MARGIN)
+        self._margins = np.max(margins, axis=0)
+        conditions = screen.profile.conditions
+        self._conditions = conditions.sensors
+        rooms = conditions.rooms / screen.profile.features.spreads[self._conditions]
+        self._margins[self._conditions] = np.maximum(margins[0][self._conditions], rooms)
+        self._margins = self._margins.clip(min=LEAST_MARGIN)
 
     def excess(self, screened: Screened) -> Doubles:
         """How far each sensor is beyond its range, in margins. It is 0 for a broken one."""
         levels = screened.profile.levels(screened.described)
         excess: Doubles = np.maximum(levels - self._highest, self._lowest - levels) / self._margins
-        excess[list(screened.broken)] = 0
+        excess[list(screened.broken | screened.excursion.carried)] = 0
+        of_conditions = excess[self._conditions]
+        excess /= 1 + FOLLOWING * of_conditions.max(initial=0)
+        excess[self._conditions] = of_conditions
         return excess
 
     def outside(self, screened: Screened) -> list[int]:
@@ -50,6 +63,13 @@ class Ranges:
         moves = self._screen.limits.idle_swing > 0
         sensors: list[int] = np.flatnonzero(excess > 1).tolist()
         return sorted(sensors, key=lambda sensor: (moves[sensor], -excess[sensor]))
+
+    def far_conditions(self, screened: Screened) -> list[int]:
+        """The conditions that have used up a good part of their margin."""
+        conditions: list[int] = self._conditions[
+            self.excess(screened)[self._conditions] > FAR
+        ].tolist()
+        return conditions
 
     def is_beyond(self, sensor: int, level: float, above: bool) -> bool:
         return bool(level > self._highest[sensor] if above else level < self._lowest[sensor])

@@ -99,7 +99,7 @@ class Resolution:
         flat_factors = np.ones(len(self._stds))
         if not steps:
             return Allowance(self._profile, flat_factors)
-        variances = np.zeros(sum(map(len, features.columns)))
+        variances = np.zeros(features.count)
         for sensor, step in steps:
             # The chance that noise reaches the next step falls off very fast.
             coarseness = min(step / self._flickers[sensor], NOISE_IS_HIDDEN)

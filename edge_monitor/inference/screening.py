@@ -11,6 +11,7 @@ import numpy as np
 from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.inference.calibration import Calibration
+from edge_monitor.inference.conditions import NO_EXCURSION, Excursion
 from edge_monitor.inference.profile import LeftOut, Profile, state_counts
 from edge_monitor.inference.resolution import Resolution
 from edge_monitor.inference.switches import Switches, declared_switches
@@ -20,6 +21,8 @@ from edge_monitor.windows.measures import Measures, measure
 from edge_monitor.windows.normalizer import normalize
 from edge_monitor.windows.quality import Limits, SensorChecks, SensorProblems
 from edge_monitor.windows.ring import Stream
+
+LEAST_ODDNESS = 0.3  # A condition is odd by itself if it adds this much novelty.
 
 
 @dataclass
@@ -38,6 +41,7 @@ class Screened:
     pull: Doubles
     problems: SensorProblems
     tripped: dict[int, Evidence]  # The keys are switches.
+    excursion: Excursion = NO_EXCURSION
     # The sensors that are sound, but show something that the model was not trained for.
     beyond_training: LeftOut = frozenset()
     # Above 1, the sensors in use are too few or unlike the training data.
@@ -68,6 +72,11 @@ class Screen:
         for limit in ("flat", "flat_at_rest"):
             learnt[limit] = np.where(never_stuck, np.inf, learnt[limit])
         self.limits = Limits(**learnt)
+        self._explaining = self.profile.conditions.sensors.tolist()
+        if self._pace.intersection(self._explaining):
+            self._explaining += [i for i, kind in enumerate(self._kinds) if kind == "duration"]
+        moving = np.flatnonzero(self.limits.idle_swing > 0).tolist()
+        self._working = frozenset(moving).difference(self._explaining)
         self._checks = SensorChecks(self.inputs, self.seconds, self.limits, Holes.of(bundle))
         self._resolution = Resolution(bundle, self.profile)
 
@@ -92,6 +101,7 @@ class Screen:
                 problems=self._checks.check(streams, own, flat_factors),
                 tripped=tripped[row],
             )
+            screened.excursion = profile.conditions.excursion(own.level, screened.broken)
             if self.can_spare(screened.left_out):
                 self.update_novelty(screened)
             results.append(screened)
@@ -106,17 +116,23 @@ class Screen:
 
     def novelties(self, screened: Screened, choices: Iterable[LeftOut]) -> Doubles:
         """For several choices of sensors to leave out."""
+        doubt, carried = screened.excursion
+        if carried:
+            choices = [choice | carried for choice in choices]
         distances = screened.profile.distances(
             screened.described[None], choices, screened.pull[None]
         )
-        return distances[:, 0] / self.calibration.usual
+        # Noise alone adds about 1 to the distance for each feature.
+        leeway = doubt * self.profile.features.count
+        return distances[:, 0] / (self.calibration.usual + leeway)
 
     def oddest(self, screened: Screened, limit: int) -> list[int]:
         """Leaves out the sensor that explains the most, and so on until the rest are usual."""
         left_out = screened.left_out
         chosen: list[int] = []
-        while len(chosen) < limit and len(left_out | self._pace) < len(self.inputs):
-            others = [i for i in range(len(self.inputs)) if i not in left_out | self._pace]
+        unnamed = self._pace | self._merely_explaining(screened)
+        while len(chosen) < limit and len(left_out | unnamed) < len(self.inputs):
+            others = [i for i in range(len(self.inputs)) if i not in left_out | unnamed]
             choices = [left_out | self.with_pace(i) for i in others]
             novelties = self.novelties(screened, choices)
             chosen.append(others[novelties.argmin()])
@@ -124,6 +140,20 @@ class Screen:
             if novelties.min() <= 1:
                 break
         return chosen
+
+    def _merely_explaining(self, screened: Screened) -> LeftOut:
+        """The conditions and durations that are usual as long as the work is not looked at.
+
+        A leak looks much like warmer oil, so the window would be more usual without the oil's
+        temperature. That is no reason to name it.
+        """
+        if not self._explaining:
+            return frozenset()
+        unseen = screened.left_out | self._working
+        choices = [unseen, *(unseen | self.with_pace(i) for i in self._explaining)]
+        whole, *without = self.novelties(screened, choices)
+        pairs = zip(self._explaining, without, strict=True)
+        return frozenset(sensor for sensor, rest in pairs if whole - rest < LEAST_ODDNESS)
 
     def with_pace(self, sensor: int) -> LeftOut:
         """A phase's duration is part of the pace, so it can be left out only together with that."""

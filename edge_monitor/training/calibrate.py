@@ -8,6 +8,7 @@ import numpy as np
 from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.config.bundle import ANOMALY, Input
 from edge_monitor.inference.calibration import Calibration
+from edge_monitor.inference.conditions import Conditions
 from edge_monitor.inference.profile import LeftOut, Profile, state_counts, state_parts
 from edge_monitor.training.augment import Augment
 from edge_monitor.training.learn_profile import learn_profile
@@ -37,6 +38,7 @@ class Sample(NamedTuple):
     shifted: Floats  # These are the same, with the sensors moved by a part of a sample.
     labels: Integers
     folds: Integers
+    conditions: Conditions
 
 
 class HeldBack(NamedTuple):
@@ -98,7 +100,12 @@ def _hold_back(
         if rest.sum() < 2:
             continue
         arrays = learn_profile(
-            inputs, states, sample.values[rest], sample.shifted[rest], sample.labels[rest]
+            inputs,
+            states,
+            sample.values[rest],
+            sample.shifted[rest],
+            sample.labels[rest],
+            sample.conditions,
         )
         profile = Profile(inputs, states, arrays)
         held = np.flatnonzero(~rest)

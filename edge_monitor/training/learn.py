@@ -11,11 +11,13 @@ from msgspec import structs
 from edge_monitor.base.arrays import Arrays
 from edge_monitor.config.bundle import ANOMALY, Input, Manifest
 from edge_monitor.config.machine import Machine
+from edge_monitor.inference.conditions import NO_CONDITIONS
 from edge_monitor.inference.profile import state_counts
 from edge_monitor.training.augment import Augment
 from edge_monitor.training.calibrate import FOLDS, Sample, Twin, calibrate
 from edge_monitor.training.examples import Examples
 from edge_monitor.training.learn_band import learn_band
+from edge_monitor.training.learn_conditions import find_conditions, scaled_for_room
 from edge_monitor.training.learn_limits import learn_limits, learn_resolution
 from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.learn_template import learn_template
@@ -33,6 +35,8 @@ class Learner:
         self._seed = seed
         self.examples, self.inputs, self._holes = usable_examples(examples, plan.machine)
         self._plan = plan._replace(machine=_with_only(plan.machine, self.inputs))
+        if plan.architecture == ANOMALY:
+            self.inputs = scaled_for_room(self._plan.machine, self.inputs)
         self.folds = run_folds(self.examples.runs(), FOLDS, seed)  # Each is held back in turn.
 
     def learn(self, twin: Twin | None = None) -> Arrays:
@@ -46,7 +50,12 @@ class Learner:
         data = normalize(inputs, windows)
         labels = self.examples.labels[chosen]
         augment = Augment(machine, inputs, rng)
-        sample = Sample(data.values, augment.shift(data.values, 1.0), labels, self.folds[chosen])
+        shifted = augment.shift(data.values, 1.0)
+        conditions = NO_CONDITIONS
+        if self._plan.architecture == ANOMALY:
+            separate = np.unique(np.rint(self.examples.starts[chosen] / machine.window.seconds))
+            conditions = find_conditions(machine, inputs, data.values, len(separate))
+        sample = Sample(data.values, shifted, labels, self.folds[chosen], conditions)
 
         template = None if machine.window.hop else learn_template(inputs, data.values, labels)
         limits = learn_limits(inputs, data)
@@ -59,7 +68,7 @@ class Learner:
             "limits": limits._asdict(),
             "holes": self._holes._asdict(),
             "resolution": learn_resolution(windows),
-            "profile": learn_profile(inputs, states, sample.values, sample.shifted, labels),
+            "profile": learn_profile(inputs, states, data.values, shifted, labels, conditions),
             "template": template._asdict() if template else {},
             "calibration": calibrate(self._plan, inputs, sample, augment, twin)._asdict(),
             "band": learn_band(inputs, data.values, labels),

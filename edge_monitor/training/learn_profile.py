@@ -6,7 +6,9 @@ import numpy as np
 
 from edge_monitor.base.arrays import Arrays, Doubles, Floats, Integers
 from edge_monitor.config.bundle import Input
+from edge_monitor.inference.conditions import NO_CONDITIONS, Conditions
 from edge_monitor.inference.features import LEVEL_WEIGHT, Features, Summary, level_and_shape
+from edge_monitor.inference.profile import with_terms
 from edge_monitor.windows.normalizer import offsets
 
 RIDGE = 0.1  # This is in units of the noise's variance.
@@ -18,23 +20,33 @@ SLOW_DIRECTIONS = 12
 LEAST_NOISE_SHARE = 1e-4  # This is a share of the shapes' variance.
 LEAST_NOISE_VARIANCE = 1e-8
 LEAST_SPREAD = 0.01
+IGNORED = 1e12  # A column with this variance counts for nothing.
+DRIFT_OF_ROOM = 0.1  # Within a window, a condition may drift by about this share of its room.
 
 
 def learn_profile(
-    inputs: list[Input], states: list[int], values: Floats, shifted: Floats, labels: Integers
+    inputs: list[Input],
+    states: list[int],
+    values: Floats,
+    shifted: Floats,
+    labels: Integers,
+    conditions: Conditions = NO_CONDITIONS,
 ) -> Arrays:
     """From normalized windows in the order of time, and a shifted copy of each."""
-    arrays: Arrays = {}
+    arrays = conditions.arrays()
     bounds = offsets(inputs)
     for sensor in range(len(inputs)):
         own = slice(bounds[sensor], bounds[sensor + 1])
         summary = _summarize(values[:, own], shifted[:, own])
         arrays |= {f"{name}{sensor}": array for name, array in summary._asdict().items()}
     features = Features(inputs, arrays)
-    described = np.concatenate([features.of(values), features.of(shifted)])
+    described = np.concatenate(
+        [with_terms(features, conditions, each) for each in (values, shifted)]
+    )
     mean = described.mean(0)
     described -= mean
     covariance = described.T @ described / len(described) + RIDGE * np.eye(len(mean))
+    covariance += np.diag(_freedom(features, conditions))
     members = _members(np.concatenate([labels, labels]), states)
     landmarks = described[: len(values) : len(values) // MAX_LANDMARKS + 1, features.levels]
     return arrays | {
@@ -43,7 +55,19 @@ def learn_profile(
         "state_means": members.T @ described / np.maximum(members.sum(0), 1)[:, None],
         "landmarks": (landmarks / LEVEL_WEIGHT).astype(np.float16),
         "shares": members.mean(0),
+        "windows": np.array(len(values)),
     }
+
+
+def _freedom(features: Features, conditions: Conditions) -> Doubles:
+    """The variance that each column gets on top of what training saw."""
+    variances = np.zeros(features.count + len(conditions.powers))
+    for sensor, room in zip(conditions.sensors.tolist(), conditions.rooms, strict=True):
+        level, *shape = features.columns[sensor]
+        variances[level] = IGNORED  # The terms stand in for it.
+        drift = DRIFT_OF_ROOM * room / features.noises[sensor]
+        variances[shape] = len(features.typicals[sensor]) * drift**2
+    return variances
 
 
 def _members(labels: Integers, states: list[int]) -> Doubles:

@@ -19,7 +19,7 @@ def test_a_phase_that_takes_longer_is_named():
     model = trained(cycles(STEADY), SENSORS | TIMINGS)
     model.warm_up()
     assert states(model, cycles(LATER, 1)) == {"normal"}
-    assert named(model, cycles(LATER, 1, lag=0.1)) == {("stroke",)}
+    assert named(model, cycles(LATER, 1, lag=0.1)) == {("pace", "stroke")}
 
 
 def test_a_phase_of_exactly_one_second_is_no_switch():

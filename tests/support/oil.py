@@ -21,6 +21,7 @@ SENSORS = {
 TIMINGS = {
     "stroke": Sensor(1 / SECONDS, "s", kind="duration"),
     "hold": Sensor(1 / SECONDS, "s", kind="duration"),
+    "return": Sensor(1 / SECONDS, "s", kind="duration"),
     "pace": Sensor(1 / SECONDS, "s", kind="pace"),
 }
 
@@ -39,7 +40,8 @@ def cycles(oil, seed=0, slowness=1.0, leak=0.0, clog=0.0, fouling=0.0, lag=0.0):
         return (values + rng.normal(0, noise, (len(oil), points))).astype(np.float32)
 
     stroke = noisy(4 * slowness + lag, 0.003, 1)
-    hold = noisy(6 * slowness, 0.003, 1)
+    hold = noisy(3 * slowness, 0.003, 1)
+    back = noisy(3 * slowness, 0.003, 1)
     return {
         "P": noisy(20 + 150 * load + 0.1 * flow * viscosity - leak * (load == 1), 0.3, len(t)),
         "Q": noisy(flow - 0.3 * load / viscosity, 0.05, len(t)),
@@ -48,7 +50,8 @@ def cycles(oil, seed=0, slowness=1.0, leak=0.0, clog=0.0, fouling=0.0, lag=0.0):
         "Outlet": noisy(18 + 0.7 * (oil - 18) + fouling, 0.05, SECONDS),
         "stroke": stroke,
         "hold": hold,
-        "pace": stroke + hold,
+        "return": back,
+        "pace": stroke + hold + back,
     }
 
 

@@ -1,0 +1,182 @@
+"""Finds which sensors are conditions, and how many of their terms the data can support.
+
+A candidate is a sensor that the description calls a condition, or one that is steady within a
+window and is a temperature or wanders. A candidate that mostly follows the conditions chosen before
+it, as a cooler's outlet follows the oil, is no condition. It is judged given them, like any other
+sensor, so a fault that shows in it alone is not explained away.
+"""
+
+import itertools
+from enum import IntEnum
+
+import numpy as np
+from msgspec.structs import replace
+
+from edge_monitor.base.arrays import Doubles, Floats, Integers
+from edge_monitor.config.bundle import Input
+from edge_monitor.config.machine import Machine
+from edge_monitor.inference.conditions import NO_CONDITIONS, Conditions
+from edge_monitor.windows.normalizer import offsets
+
+# A temperature may be this far beyond its range, by its unit.
+DEGREES_OF_ROOM = {"c": 3.0, "celsius": 3.0, "k": 3.0, "kelvin": 3.0, "f": 5.4, "fahrenheit": 5.4}
+ROOM_OF_READING = 0.075  # Any other known condition may be, by this share of its usual reading.
+# The pace, and a condition that only the data shows to be one, get the smaller of these.
+FOUND_ROOM_OF_READING = 0.05
+FOUND_ROOM_OF_SPREAD = 6
+LEAST_ROOM = 0.01  # This is in normalized values, and for one that never changed.
+SLOW_HZ = 1.0  # Beside faster sensors, one this slow and with no unit is taken for a temperature.
+STEEPEST = 1.5  # One temperature may follow another by so many degrees for each.
+# What training showed of a condition holds beyond its range for the larger of these.
+REACH_OF_SPREAD = 2.0
+REACH_OF_ROOM = 1 / 12
+
+# These are shares of a sensor's room.
+LEAST_SCALE = 0.1  # Its values are scaled by at least this much.
+LEAST_FOR_TERMS = 1 / 60  # With a smaller spread, its effect cannot be learnt.
+LEAST_WANDER = 1 / 15  # With a smaller spread, a temperature was held steady.
+LEAST_FOR_CURVES = 2  # Over a narrower range, a line does as well as a curve, and is safer beyond.
+
+STEADY = 0.3  # Within a window, a candidate varies by less than this share of its spread or room.
+RARE = 0.025  # A level does not wander if only this share of the windows make up its spread.
+LEAST_OWN = 0.25  # This share of its variance must be left by the conditions chosen before it.
+LEAST_EXPLAINED = 1.0  # Unless it is known, it must be worth halving another sensor's variance.
+TRACE = 1e-6  # A smaller share of a variance counts as this much.
+MAX_CONDITIONS = 8
+MAX_POWER = 4
+MAX_TERMS = 35
+WINDOWS_PER_TERM = 6
+
+
+class Claim(IntEnum):
+    """Why a sensor may be a condition. The higher claims are considered first."""
+
+    NONE = 0
+    FOUND = 1
+    TEMPERATURE = 2
+    DECLARED = 3
+    PACE = 4
+
+
+def scaled_for_room(machine: Machine, inputs: list[Input]) -> list[Input]:
+    """Normalizing cuts values off, and must not do so within the room of a very steady sensor."""
+    return [replace(each, std=max(each.std, LEAST_SCALE * _room(machine, each))) for each in inputs]
+
+
+def find_conditions(
+    machine: Machine, inputs: list[Input], values: Floats, separate_windows: int
+) -> Conditions:
+    """From normalized windows, of which only `separate_windows` do not overlap."""
+    streams = np.split(values, offsets(inputs)[1:-1], axis=1)
+    levels = np.column_stack([stream.mean(1, dtype=float) for stream in streams])
+    swings = np.array([np.median(stream.std(1)) for stream in streams])
+    spreads = levels.std(0)
+    widths = np.ptp(levels, axis=0)
+    known_rooms = np.array([_room(machine, each) / each.std for each in inputs])
+    is_steady = swings < STEADY * np.maximum(spreads, known_rooms)
+    wanders = np.ptp(np.quantile(levels, [RARE, 1 - RARE], axis=0), axis=0) > spreads
+    kinds = np.array([machine.sensors[each.sensor].kind for each in inputs])
+    is_temperature = is_steady & (known_rooms > 0) & (kinds == "")
+    claims = np.select(
+        [
+            kinds == "pace",
+            kinds == "condition",
+            is_temperature & (spreads > LEAST_WANDER * known_rooms),
+            is_steady & wanders & (kinds == "") & ~is_temperature,
+        ],
+        [Claim.PACE, Claim.DECLARED, Claim.TEMPERATURE, Claim.FOUND],
+        Claim.NONE,
+    )
+    # If every temperature was held steady, the others are likely to follow the highest.
+    if is_temperature.any() and not claims[known_rooms > 0].any():
+        hottest = max(np.flatnonzero(is_temperature), key=lambda sensor: inputs[sensor].mean)
+        claims[hottest] = Claim.TEMPERATURE
+    chosen = _choose(levels, claims)
+    if not len(chosen):
+        return NO_CONDITIONS
+
+    sizes = np.array([abs(each.mean) / each.std for each in inputs])
+    found_rooms = np.minimum(FOUND_ROOM_OF_READING * sizes, FOUND_ROOM_OF_SPREAD * spreads)
+    rooms = np.where(known_rooms > 0, known_rooms, found_rooms).clip(min=LEAST_ROOM)
+    highest_powers = np.select(
+        [widths > LEAST_FOR_CURVES * rooms, spreads > LEAST_FOR_TERMS * rooms], [MAX_POWER, 1], 0
+    )
+    reaches = np.maximum(REACH_OF_SPREAD * spreads, REACH_OF_ROOM * rooms)
+    may_follow = is_temperature & (widths < known_rooms)
+    may_follow[chosen] = False
+    leads = np.divide(1, known_rooms, out=np.zeros(len(inputs)), where=known_rooms > 0)
+    return Conditions(
+        sensors=chosen,
+        lowest=levels.min(0)[chosen],
+        highest=levels.max(0)[chosen],
+        rooms=rooms[chosen],
+        # A room that was found is so small that what training showed holds throughout it.
+        reaches=np.where(known_rooms > 0, reaches, np.inf)[chosen],
+        powers=_powers(highest_powers[chosen], separate_windows // WINDOWS_PER_TERM),
+        slopes=STEEPEST * np.outer(leads[chosen], may_follow * known_rooms),
+    )
+
+
+def _room(machine: Machine, each: Input) -> float:
+    """In the sensor's own unit. It is 0 unless the description suggests a condition."""
+    sensor = machine.sensors[each.sensor]
+    if sensor.kind not in ("", "condition"):
+        return 0.0
+    unit = sensor.unit.lower().replace("℃", "c").removeprefix("degrees").removeprefix("deg")
+    if degrees := DEGREES_OF_ROOM.get(unit.strip("°º ")):
+        return degrees
+    is_slow = sensor.hz <= SLOW_HZ < max(other.hz for other in machine.sensors.values())
+    is_switch = each.mean == 1
+    if sensor.kind or (is_slow and not sensor.unit and not is_switch):
+        return ROOM_OF_READING * abs(each.mean)
+    return 0.0
+
+
+def _choose(levels: Doubles, claims: Integers) -> Integers:
+    """Among equal claims, the candidate that explains the most of the other levels goes first."""
+    varies = levels.std(0) > 0
+    scaled = (levels - levels.mean(0)) / np.where(varies, levels.std(0), 1)
+    candidates = np.flatnonzero(claims).tolist()
+    chosen: list[int] = []
+    while len(chosen) < MAX_CONDITIONS:
+        left = _unexplained(scaled, chosen)
+        explained = {}
+        for sensor in candidates:
+            halvings = np.log2(left / _unexplained(scaled, [*chosen, sensor]))
+            explained[sensor] = np.delete(halvings, [*chosen, sensor]).sum()
+        candidates = [
+            sensor
+            for sensor in candidates
+            if (left[sensor] >= LEAST_OWN or not varies[sensor])
+            and (claims[sensor] > Claim.FOUND or explained[sensor] >= LEAST_EXPLAINED)
+        ]
+        if not candidates:
+            break
+        chosen.append(max(candidates, key=lambda sensor: (claims[sensor], explained[sensor])))
+        candidates.remove(chosen[-1])
+    return np.array(chosen, int)
+
+
+def _unexplained(scaled: Doubles, sensors: list[int]) -> Doubles:
+    """The share of each level's variance that is left after a curve in each of those sensors."""
+    curves = np.column_stack(
+        [np.ones(len(scaled)), *(scaled[:, sensors] ** power for power in (1, 2, 3))]
+    )
+    left = scaled - curves @ np.linalg.lstsq(curves, scaled)[0]
+    # Each curve would explain a little of mere noise too.
+    shares: Doubles = (left**2).sum(0) / max(1, len(scaled) - curves.shape[1])
+    return shares.clip(min=TRACE)
+
+
+def _powers(highest_powers: Integers, most_terms: int) -> Integers:
+    """(term, condition), the simplest first. Each condition that varied has at least one."""
+    conditions = len(highest_powers)
+    every = [
+        np.bincount(factors, minlength=conditions)
+        for degree in range(1, MAX_POWER + 1)
+        for factors in itertools.combinations_with_replacement(range(conditions), degree)
+    ]
+    terms = [powers for powers in every if (powers <= highest_powers).all()]
+    terms.sort(key=lambda powers: (powers.sum(), np.count_nonzero(powers)))
+    count = max(min(most_terms, MAX_TERMS), int(np.count_nonzero(highest_powers)))
+    return np.array(terms[:count], int).reshape(-1, conditions)
