@@ -48,7 +48,7 @@ def run(options: Namespace) -> None:
     _check_options(options)
     bundle = read_bundle(options.model) if options.model else None
     machine = bundle.manifest.machine if bundle else arguments.machine_to_train(options)
-    recording = reading.read(options, bundle.manifest if bundle else machine)
+    recording = reading.read(options, bundle or machine)
     if bundle and bundle.manifest.kind == "anomaly":
         from edge_monitor.evaluation.alarms import describe_alarms
 

@@ -14,8 +14,10 @@ from edge_monitor.config.machine import Machine
 from edge_monitor.recordings.options import Options
 
 if TYPE_CHECKING:
-    from edge_monitor.config.bundle import Manifest
+    from edge_monitor.base.arrays import Doubles
+    from edge_monitor.config.bundle import Bundle, Manifest
     from edge_monitor.recordings.recording import Recording
+    from edge_monitor.recordings.unmarked import StartFinder
 
 
 def add_recording(parser: ArgumentParser) -> None:
@@ -69,12 +71,24 @@ def how_to_read(options: Namespace) -> Options:
     return Options(options.labels, options.dates, options.timezone, options.hold)
 
 
-def read(options: Namespace, subject: "Machine | Manifest") -> "Recording":
+def read(options: Namespace, subject: "Machine | Bundle") -> "Recording":
     """The whole cycles, to train or score on. It prints what is left out."""
     from edge_monitor.recordings.whole import whole_cycles
 
-    machine = subject if isinstance(subject, Machine) else subject.machine
-    recording = whole_cycles(_read_part(options, subject, how_to_read(options)), machine)
+    machine = subject if isinstance(subject, Machine) else subject.manifest.machine
+
+    def find_starts(tables: list["Recording"], label_starts: list["Doubles"]) -> list["Doubles"]:
+        # These imports are slow, and a recording with marks needs neither.
+        from edge_monitor.recordings.model_starts import model_starts
+        from edge_monitor.training.starts.find import find_starts
+
+        if isinstance(subject, Machine):
+            return find_starts(subject, tables, label_starts)
+        return model_starts(subject, tables)
+
+    described = subject if isinstance(subject, Machine) else subject.manifest
+    part = _read_part(options, described, how_to_read(options), find_starts)
+    recording = whole_cycles(part, machine)
     _print_warnings(recording)
     return recording
 
@@ -86,13 +100,20 @@ def read_as_sent(options: Namespace, manifest: "Manifest") -> "Recording":
     return recording
 
 
-def _read_part(options: Namespace, subject: "Machine | Manifest", how: Options) -> "Recording":
+def _read_part(
+    options: Namespace,
+    subject: "Machine | Manifest",
+    how: Options,
+    find_starts: "StartFinder | None" = None,
+) -> "Recording":
     """The part that the options choose. A model gets the labels in terms of its own states."""
     from edge_monitor.recordings.read import read_recording
     from edge_monitor.recordings.selection import select
 
     def read_for(machine: Machine) -> "Recording":
-        recording = read_recording(options.recording, machine, how)
+        recording = read_recording(options.recording, machine, how, find_starts)
+        if recording.starts_found:
+            print(_describe_found(recording), flush=True)
         return select(recording, machine, options.cycles, options.per, options.where)
 
     if isinstance(subject, Machine):
@@ -103,6 +124,15 @@ def _read_part(options: Namespace, subject: "Machine | Manifest", how: Options) 
     # An anomaly model has one component, but the labels name those that it was trained with.
     recording = read_for(structs.replace(subject.machine, components=subject.labelled))
     return recording.healthy_or_not() if subject.labelled else recording.without_labels()
+
+
+def _describe_found(recording: "Recording") -> str:
+    seconds = sorted(recording.cycle_seconds().tolist())
+    return (
+        f"Found {len(seconds)} cycles in the signals. They usually last "
+        f"{seconds[len(seconds) // 2]:.4g} s, and range from {seconds[0]:.4g} "
+        f"to {seconds[-1]:.4g} s."
+    )
 
 
 def _print_warnings(recording: "Recording") -> None:

@@ -50,14 +50,18 @@ class TableCutter:
         self._step = math.inf  # The fastest sensor's samples are so many seconds apart.
         self._found: set[str] = set()  # These sensors were in some table.
 
-    def cut(self, signals: Signals, is_one_cycle: bool = False) -> Recording:
+    def cut(
+        self, signals: Signals, is_one_cycle: bool = False, found: Doubles | None = None
+    ) -> Recording:
         """The recording's starts are in the table's own time.
 
         `is_one_cycle` says that a table with no marks holds one cycle, even if it is long.
+        `found` are starts in seconds, which stand in for marks.
         """
         name = signals.sheet.name
         window = self._machine.window
         series, marks = self._read_in_seconds(signals)
+        marks = marks if found is None else found
         if not self._rates:
             self._settle_rates(series)
         seconds = self._row_seconds()

@@ -29,7 +29,7 @@ def judge_recording(
     times: Doubles,
     marks: bool = True,
 ) -> Iterator[Outcome]:
-    windows = _windows(recording, model.bundle, settings, times, marks)
+    windows = cut_windows(recording, model.bundle, settings, times, marks)
     while batch := list(islice(windows, BATCH)):
         for window, judgement in zip(batch, model.judge(batch), strict=True):
             if judgement.finding == "idle":
@@ -47,7 +47,7 @@ def diagnose_recording(
             yield outcome.diagnosis
 
 
-def _windows(
+def cut_windows(
     recording: Recording, bundle: Bundle, settings: Asset, times: Doubles, marks: bool
 ) -> Iterator[Window]:
     aligner = Aligner(bundle, settings)

@@ -92,6 +92,17 @@ class Labels:
             covered.update(zip(rows, within, strict=True))
         return [covered[row] for row in sorted(covered)]
 
+    def starts_by_table(self, kind: TimeKind, tables: list[File]) -> list[Doubles]:
+        """The times at which the rows about each table begin, if they say."""
+        if not (self._start_heading and self._end_heading):
+            return [np.empty(0) for _ in tables]
+        starts, _ = self._spans(self._start_heading, self._end_heading, kind)
+        rows: dict[File, list[int]] = {}
+        for row, file in enumerate(self.files_among(tables) if self.file_heading else []):
+            rows.setdefault(file, []).append(row)
+        chosen = [starts[rows.get(file, [])] if rows else starts for file in tables]
+        return [each[np.isfinite(each)] for each in chosen]
+
     def _within(
         self, recording: Recording, cycles: Integers, starts: Doubles, ends: Doubles
     ) -> Iterator[Integers]:

@@ -80,10 +80,10 @@ def lay_out_marked(stretches: Stretches, starts: Doubles, seconds: float, held: 
 
 
 def lay_out_unmarked(stretches: Stretches, seconds: float) -> RowLayout:
-    """Rows follow one another. They are cycles only if they fill every stretch exactly."""
+    """Rows follow one another."""
     rows = (stretches.ends - stretches.starts) / seconds
     if np.allclose(rows, rows.round(), rtol=0, atol=ROUNDING):
-        return lay_out_slices(stretches, seconds)._replace(stretch=None)
+        return lay_out_slices(stretches, seconds)._replace(stretch=None, marked=False)
     counts = np.ceil(rows).astype(int)
     starts = _row_starts(stretches, counts, seconds)
     lasted = np.minimum(np.repeat(stretches.ends, counts) - starts, seconds)

@@ -10,10 +10,19 @@ from edge_monitor.recordings.archive import TABLES, TABLES_IN_WORDS, File, open_
 from edge_monitor.recordings.options import Options
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.recordings.uci import ABOUT, LABELS, About, read_uci
+from edge_monitor.recordings.unmarked import StartFinder
 
 
-def read_recording(path: Path, machine: Machine, options: Options | None = None) -> Recording:
-    """Every cycle is kept, however short. `whole.whole_cycles` picks those fit for training."""
+def read_recording(
+    path: Path,
+    machine: Machine,
+    options: Options | None = None,
+    find_starts: StartFinder | None = None,
+) -> Recording:
+    """Every cycle is kept, however short. `whole.whole_cycles` picks those fit for training.
+
+    Tables with no marks are cut where `find_starts` says. Without it they stay unmarked.
+    """
     options = with_labels_beside(path, options or Options())
     with open_files(path) as files:
         if is_uci(path, files, machine):
@@ -23,7 +32,7 @@ def read_recording(path: Path, machine: Machine, options: Options | None = None)
         from edge_monitor.recordings.tables import read_tables  # This needs the `tables` extra.
 
         simulated = any(read_toml(file, About).simulated for file in files if file.name == ABOUT)
-        return replace(read_tables(files, machine, options), simulated=simulated)
+        return replace(read_tables(files, machine, options, find_starts), simulated=simulated)
 
 
 def is_uci(path: Path, files: list[File], machine: Machine | None) -> bool:

@@ -43,6 +43,7 @@ class Recording:
     starts: Doubles | None = None  # Without starts, each row follows the one before.
     dated: bool = True  # The starts are epoch times, and not counted from an unknown moment.
     marked: bool = True  # If false, the rows were cut with no knowledge of where cycles start.
+    starts_found: bool = False  # The marks were found in the signals.
     stretch: Integers | None = None  # This number changes between rows that do not join up.
     lasted: Doubles | None = None  # Seconds until the next mark or a pause cut a row short.
     outside: list[list[Piece]] | None = None  # For each row, the samples around it that no row has.

@@ -76,7 +76,7 @@ def write(recording: Recording, machine: Machine, path: Path, marks: bool = True
     assert recording.starts is not None
     cycles = [recording.cycle(row) for row in range(len(recording))]
     hz = max(map(recording.hz, recording.streams))
-    parts = []
+    parts: list[Arrays] = []
     for start, cycle in zip(recording.starts.tolist(), cycles, strict=True):
         count = max(map(len, cycle.values()))
         times = np.rint((start + np.arange(count) / hz) * MICROSECONDS).astype(int)

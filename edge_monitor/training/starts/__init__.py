@@ -1,0 +1,1 @@
+"""Finds where the cycles of a recording with no marks start. `find.py` joins the steps."""
