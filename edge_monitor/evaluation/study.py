@@ -19,10 +19,11 @@ from edge_monitor.evaluation.insight import Insight, look_inside
 from edge_monitor.evaluation.report import html_report
 from edge_monitor.evaluation.score import Outcome, score, summarize
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.training.examples import Examples, cut_examples, measure_inputs
+from edge_monitor.training.examples import Examples, cut_examples
 from edge_monitor.training.fit import Trainer
 from edge_monitor.training.plan import Plan
 from edge_monitor.training.train import train
+from edge_monitor.training.usable import usable_examples
 
 FORMAT = 1
 
@@ -54,7 +55,8 @@ class Study:
         test = self._windows(fold.held_out)
         self._held_out[fold.name] = np.flatnonzero(fold.held_out).tolist()
         if ablation:
-            trainer = Trainer(self._machine, measure_inputs(fit), fold.seed, self._device, on_epoch)
+            fit, inputs, _ = usable_examples(fit, self._machine)
+            trainer = Trainer(self._machine, inputs, fold.seed, self._device, on_epoch)
             self._outcomes.append(ablate(trainer, plan.recipes[0], fit, test))
             return
         bundle = train(fit, plan, fold.seed, self._device, on_epoch)

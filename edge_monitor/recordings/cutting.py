@@ -162,7 +162,8 @@ class TableCutter:
         if self._hold or len(series.times) < 2 or series.step * native < MAX_NATIVE_SPACING:
             return native
         seconds = self._machine.window.seconds
-        return max(1, round(seconds / series.step)) / seconds
+        hz = native if series.ticks_at(native) else 1 / series.step
+        return max(1, round(seconds * hz)) / seconds
 
     def _holds_of_slow_sensors(self, series: SensorSeries) -> dict[str, float]:
         holds = {}

@@ -28,6 +28,10 @@ BAD = r"(?i)^bad"
 
 STEPS_AVERAGED = 16
 STEPS_TRIED = 10_000
+# A spacing is a pause if it is this many times one that this share of them stay under.
+PAUSE_STEPS = 5
+LONG_STEP_QUANTILE = 0.8
+SAME_STEP = 0.005  # Spacings that differ by less than this share are those of one clock.
 # Loggers repeat a timestamp now and then. More repeats than both of these mean coarse times.
 MAX_REPEATS = 3
 MAX_REPEATED_SHARE = 0.1
@@ -41,10 +45,25 @@ class Series(NamedTuple):
     @property
     def step(self) -> float:
         """The usual time between samples, over several so that rounding and jitter even out."""
+        if len(self.times) < 2:
+            return np.inf
+        spacings = self._spacings()
+        # Between short cycles there are many pauses, which say nothing of the rate.
+        counted = spacings <= PAUSE_STEPS * np.quantile(spacings, LONG_STEP_QUANTILE)
+        counts = counted.sum(axis=1)
+        sums = spacings.sum(axis=1, where=counted)
+        return float(np.median(sums[counts > 0] / counts[counts > 0]))
+
+    def ticks_at(self, hz: float) -> bool:
+        """Whether most samples follow the last at just that rate, however many are skipped."""
+        return bool((np.abs(self._spacings() * hz - 1) < SAME_STEP).mean() > 0.5)
+
+    def _spacings(self) -> Doubles:
+        """Rows of successive spacings, from all over the series."""
         apart = min(max(1, len(self.times) // 5), STEPS_AVERAGED)
-        every = len(self.times) // STEPS_TRIED + 1
-        spacings = (self.times[apart:] - self.times[:-apart])[::every]
-        return float(np.median(spacings)) / apart if len(spacings) else np.inf
+        firsts = np.arange(0, len(self.times) - apart, len(self.times) // STEPS_TRIED + 1)
+        spacings: Doubles = np.diff(self.times[firsts[:, None] + np.arange(apart + 1)], axis=1)
+        return spacings
 
 
 @dataclass
@@ -158,12 +177,13 @@ def _series(sheet: Sheet, clock: Doubles, name: str, heading: str, rows: Integer
     with np.errstate(over="ignore"):
         samples = values[filled].astype(np.float32)
     samples[np.isinf(samples)] = np.nan
-    if (np.diff(times) <= 0).any():
+    if (times[1:] < times[:-1]).any():
         order = np.argsort(times, kind="stable")
         times = times[order]
         samples = samples[order]
         chosen = chosen[order]
-        again = np.diff(times, prepend=-np.inf) == 0
+    again = np.append(False, times[1:] == times[:-1])
+    if again.any():
         clash = again & (np.abs(np.diff(samples, prepend=samples[:1])) > 0)
         if not _are_few(again, clash):
             raise UserError(

@@ -139,3 +139,10 @@ def test_a_flag_that_is_polled_only_during_short_cycles():
     starts = CycleStarts(0.5)
     readings = [(t + n / 100, n > 2) for t in (0, 2, 4) for n in range(40)]
     assert [t for t, value in readings if starts.is_start(t, value)] == [0.03, 2.03, 4.03]
+
+
+def test_neither_pauses_nor_skipped_samples_lower_the_rate(tmp_path):
+    frame = table([0.06] * 40, silence=2)
+    assert read(tmp_path, frame).hz("torque") == HZ
+    assert read(tmp_path, frame.iloc[::2]).hz("torque") == HZ / 2
+    assert read(tmp_path, frame.drop(frame.index[::7])).hz("torque") == HZ
