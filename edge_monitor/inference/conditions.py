@@ -46,6 +46,7 @@ class Conditions(NamedTuple):
     # (condition, sensor): the steepest that a sensor is taken to follow a condition, where training
     # was too steady to show that. It is 0 for all but temperatures.
     slopes: Doubles
+    windows: Integers  # This single number counts the windows of training that did not overlap.
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Conditions":
@@ -109,4 +110,5 @@ NO_CONDITIONS = Conditions(
     reaches=np.zeros(0),
     powers=np.zeros((0, 0), int),
     slopes=np.zeros((0, 0)),
+    windows=np.array(0),
 )

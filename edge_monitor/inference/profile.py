@@ -74,7 +74,6 @@ class Profile:
         self._terms = np.arange(self.features.count, len(self._mean))
         term_roots = self._root[self._terms].astype(float)
         self._term_covariance = term_roots @ term_roots.T
-        self._windows = int(arrays.get("windows", 1))  # Training had this many.
         self._terms_in_use = lru_cache(CACHED_CHOICES)(self._terms_without)
         self._use_precision(inverse_root.T @ inverse_root)
 
@@ -208,7 +207,7 @@ class Profile:
         """
         columns, inverse = self._terms_in_use(left_out)
         terms = described[:, columns]
-        leverage: Doubles = (terms @ inverse * terms).sum(1) / self._windows
+        leverage: Doubles = (terms @ inverse * terms).sum(1) / self.conditions.windows
         return leverage
 
     def _terms_without(self, left_out: LeftOut) -> tuple[Integers, Doubles]:

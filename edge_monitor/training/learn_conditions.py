@@ -23,7 +23,7 @@ DEGREES_OF_ROOM = {"c": 3.0, "celsius": 3.0, "k": 3.0, "kelvin": 3.0, "f": 5.4, 
 ROOM_OF_READING = 0.075  # Any other known condition may be, by this share of its usual reading.
 # The pace, and a condition that only the data shows to be one, get the smaller of these.
 FOUND_ROOM_OF_READING = 0.05
-FOUND_ROOM_OF_SPREAD = 6
+FOUND_ROOM_OF_SPREAD = 10  # The profile would allow any other level about as much.
 LEAST_ROOM = 0.01  # This is in normalized values, and for one that never changed.
 SLOW_HZ = 1.0  # Beside faster sensors, one this slow and with no unit is taken for a temperature.
 STEEPEST = 1.5  # One temperature may follow another by so many degrees for each.
@@ -42,6 +42,7 @@ RARE = 0.025  # A level does not wander if only this share of the windows make u
 LEAST_OWN = 0.25  # This share of its variance must be left by the conditions chosen before it.
 LEAST_EXPLAINED = 1.0  # Unless it is known, it must be worth halving another sensor's variance.
 TRACE = 1e-6  # A smaller share of a variance counts as this much.
+ENOUGH_WINDOWS = 500  # The conditions are chosen on about so many.
 MAX_CONDITIONS = 8
 MAX_POWER = 4
 MAX_TERMS = 35
@@ -91,7 +92,9 @@ def find_conditions(
     if is_temperature.any() and not claims[known_rooms > 0].any():
         hottest = max(np.flatnonzero(is_temperature), key=lambda sensor: inputs[sensor].mean)
         claims[hottest] = Claim.TEMPERATURE
-    chosen = _choose(levels, claims)
+    # Windows that overlap would show the same thing many times over.
+    step = max(1, len(levels) // min(separate_windows, ENOUGH_WINDOWS))
+    chosen = _choose(levels[::step], claims)
     if not len(chosen):
         return NO_CONDITIONS
 
@@ -112,8 +115,9 @@ def find_conditions(
         rooms=rooms[chosen],
         # A room that was found is so small that what training showed holds throughout it.
         reaches=np.where(known_rooms > 0, reaches, np.inf)[chosen],
-        powers=_powers(highest_powers[chosen], separate_windows // WINDOWS_PER_TERM),
+        powers=_powers(highest_powers[chosen], separate_windows),
         slopes=STEEPEST * np.outer(leads[chosen], may_follow * known_rooms),
+        windows=np.array(separate_windows),
     )
 
 
@@ -158,17 +162,17 @@ def _choose(levels: Doubles, claims: Integers) -> Integers:
 
 
 def _unexplained(scaled: Doubles, sensors: list[int]) -> Doubles:
-    """The share of each level's variance that is left after a curve in each of those sensors."""
-    curves = np.column_stack(
-        [np.ones(len(scaled)), *(scaled[:, sensors] ** power for power in (1, 2, 3))]
-    )
+    """The share of each level's variance that is left after a fit to those sensors' terms."""
+    powers = _powers(np.full(len(sensors), MAX_POWER), len(scaled))
+    terms = (np.prod(scaled[:, sensors] ** each, axis=1) for each in powers)
+    curves = np.column_stack([np.ones(len(scaled)), *terms])
     left = scaled - curves @ np.linalg.lstsq(curves, scaled)[0]
     # Each curve would explain a little of mere noise too.
     shares: Doubles = (left**2).sum(0) / max(1, len(scaled) - curves.shape[1])
     return shares.clip(min=TRACE)
 
 
-def _powers(highest_powers: Integers, most_terms: int) -> Integers:
+def _powers(highest_powers: Integers, windows: int) -> Integers:
     """(term, condition), the simplest first. Each condition that varied has at least one."""
     conditions = len(highest_powers)
     every = [
@@ -178,5 +182,6 @@ def _powers(highest_powers: Integers, most_terms: int) -> Integers:
     ]
     terms = [powers for powers in every if (powers <= highest_powers).all()]
     terms.sort(key=lambda powers: (powers.sum(), np.count_nonzero(powers)))
-    count = max(min(most_terms, MAX_TERMS), int(np.count_nonzero(highest_powers)))
-    return np.array(terms[:count], int).reshape(-1, conditions)
+    count = max(min(windows // WINDOWS_PER_TERM, MAX_TERMS), int(np.count_nonzero(highest_powers)))
+    del terms[count:]
+    return np.array(terms, int).reshape(len(terms), conditions)

@@ -55,7 +55,6 @@ def learn_profile(
         "state_means": members.T @ described / np.maximum(members.sum(0), 1)[:, None],
         "landmarks": (landmarks / LEVEL_WEIGHT).astype(np.float16),
         "shares": members.mean(0),
-        "windows": np.array(len(values)),
     }
 
 
