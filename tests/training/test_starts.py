@@ -41,6 +41,14 @@ def test_several_like_strokes_are_one_cycle(tmp_path):
     assert_just_before(recording.starts, shift.starts[1:])
 
 
+def test_spikes_and_a_coarse_sensor_in_long_waits_start_no_cycle(tmp_path):
+    shift = work([PRESS] * 14, pace=0.2, wait=30, noise=3)
+    shift.columns["P"] = (shift.columns["P"] / 10).round() * 10
+    shift.columns["P"][np.round(shift.starts[[3, 7, 11]] * HZ).astype(int) - HZ] = 32767
+    recording = read(shift.write(tmp_path / "a.csv"), describe(12, "P"))
+    assert_just_before(recording.starts, shift.starts)
+
+
 def test_files_that_begin_anywhere_agree_on_the_start(tmp_path):
     shift = work([PRESS] * 16, pace=0.2, wait=8)
     cut = round((shift.starts[8] + 3) * HZ)

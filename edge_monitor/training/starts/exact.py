@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.training.starts.movements import Movement
-from edge_monitor.training.starts.outline import MIN_RUNNING_SWING, NOISE_SWING, Signal, Timeline
+from edge_monitor.training.starts.outline import MAIN_WEIGHT, Signal, Timeline
 
 # These are in points of the outline.
 SAME_DISTANCE = 1.5
@@ -18,9 +18,11 @@ REACH = 3  # A movement is looked for this far from where it seemed to be.
 MAX_MOVEMENT = 20  # No more of a movement than this is compared.
 MAX_DELAY = 6  # A first movement that is further from the others belongs to another recipe.
 MIN_SHARE_FIXED = 0.8
+SPREAD_DEVIATIONS = 3
 MIN_CLOCK_CYCLES = 8
 MIN_SHARE_ON_CLOCK = 0.95
 MIN_SHARE_ON_TIME = 0.25
+MIN_MOVING = 0.35  # A cycle moves some sensor by this share of what is usual.
 TIMING_WEIGHT = 0.25  # The fastest of the sensors with this weight tell the time.
 USUAL_OF = 200  # A movement's usual shape is the median of this many.
 SAMPLES_AT_ONCE = 1_000_000
@@ -40,7 +42,7 @@ def exact_begins(
     main = [signal for signal in signals if signal.weight >= TIMING_WEIGHT]
     hz = max(timeline.rates[signal.sensor] for signal in main)
     main = [signal for signal in main if timeline.rates[signal.sensor] == hz]
-    samples = _Samples(timeline, [signal.sensor for signal in main], hz)
+    samples = _Samples(timeline, main, hz)
 
     # From here on, each movement's times are in samples, and stand for the first movement's.
     seen = np.isfinite(rough)
@@ -64,7 +66,7 @@ def exact_begins(
         due = clock.ticks(agreed[own], reach) if clock else agreed[own]
         number = np.full(len(due), stretch[own[0]])
         points = timeline.to_points((due - samples.firsts[number]) / hz, number)
-        begins.append(points[_moves_after(points, main[0], timeline.cycle)] if clock else points)
+        begins.append(points[_moves_after(points, signals, timeline.cycle)] if clock else points)
     return np.concatenate(begins)
 
 
@@ -73,16 +75,25 @@ def _median(values: Doubles) -> float:
     return float(np.median(known)) if len(known) else np.nan
 
 
+def _spread(values: Doubles) -> float:
+    """Nearly all errors are within this, if the values are differences of two errors."""
+    return SPREAD_DEVIATIONS * float(np.nan_to_num(_median(np.abs(values - _median(values)))))
+
+
 def _is_constant(values: Doubles) -> bool:
     off = np.abs(values[np.isfinite(values)] - _median(values))
     return len(off) > 0 and bool(np.mean(off <= SAME_DISTANCE) >= MIN_SHARE_FIXED)
 
 
-def _moves_after(points: Doubles, signal: Signal, cycle: int) -> Flags:
+def _moves_after(points: Doubles, signals: list[Signal], cycle: int) -> Flags:
     """A clock goes on while the machine rests."""
-    firsts = points.astype(int).clip(0, len(signal.values) - 1)
-    ranges = np.array([np.ptp(signal.values[first : first + cycle]) for first in firsts])
-    return ranges > MIN_RUNNING_SWING * np.median(ranges) + NOISE_SWING * signal.noise
+    moves = np.zeros(len(points), bool)
+    places = (points.astype(int)[:, None] + np.arange(cycle)).clip(0, len(signals[0].values) - 1)
+    for signal in signals:
+        if signal.weight >= MAIN_WEIGHT:
+            deviations = signal.values[places].std(axis=1)
+            moves |= deviations > MIN_MOVING * np.median(deviations)
+    return moves
 
 
 class _Clock(NamedTuple):
@@ -98,7 +109,7 @@ class _Clock(NamedTuple):
 
 
 def _clock(times: Doubles, by_movement: Doubles, reach: float) -> _Clock | None:
-    """Nearly all times must be within a sample of it, or else be late through a fault.
+    """Nearly all times must be within their error of it, or else be late through a fault.
 
     A cycle that is late as a whole, with its movements as far apart as ever, has no fault.
     """
@@ -106,8 +117,12 @@ def _clock(times: Doubles, by_movement: Doubles, reach: float) -> _Clock | None:
     times = times[known]
     if len(times) < MIN_CLOCK_CYCLES:
         return None
+    by_movement = by_movement[:, known]
     intervals = np.diff(times)
-    is_usual = np.abs(intervals - np.quantile(intervals, 0.5, method="lower")) <= 2
+    # A gentle edge cannot be timed to the sample. That shows in its distance from the others.
+    distances = [_spread(np.diff(each - by_movement[0])) for each in by_movement[1:]]
+    error = max(1.0, min(_spread(intervals), min(distances, default=0)))
+    is_usual = np.abs(intervals - np.quantile(intervals, 0.5, method="lower")) <= 2 * error
     measured = float(intervals[is_usual].mean())
     if measured <= 2 * reach:
         return None
@@ -115,10 +130,10 @@ def _clock(times: Doubles, by_movement: Doubles, reach: float) -> _Clock | None:
     for period in (round(measured), measured):
         off = (times - anchor + period / 2) % period - period / 2
         earliest = np.quantile(off, 1 - MIN_SHARE_ON_CLOCK, method="higher")
-        shift = float(np.median(off[np.abs(off - earliest) <= 2]))
-        on_time = np.abs(off - shift) <= 1
-        late = (off > shift + 1) & (off < shift + reach)
-        on_clock = on_time | (late & _is_deformed(by_movement[:, known], late, on_time))
+        shift = float(np.median(off[np.abs(off - earliest) <= 2 * error]))
+        on_time = np.abs(off - shift) <= error
+        late = (off > shift + error) & (off < shift + reach)
+        on_clock = on_time | (late & _is_deformed(by_movement, late, on_time))
         if on_time.mean() >= MIN_SHARE_ON_TIME and on_clock.mean() >= MIN_SHARE_ON_CLOCK:
             return _Clock(anchor + shift, period)
     return None
@@ -134,7 +149,8 @@ def _is_deformed(by_movement: Doubles, late: Flags, on_time: Flags) -> bool:
 class _Samples:
     """The stretches of some sensors end to end, at their own rate."""
 
-    def __init__(self, timeline: Timeline, sensors: list[str], hz: float) -> None:
+    def __init__(self, timeline: Timeline, signals: list[Signal], hz: float) -> None:
+        sensors = [signal.sensor for signal in signals]
         self._timeline = timeline
         self._hz = hz
         self.per_point = hz * timeline.seconds / timeline.cycle
@@ -142,7 +158,7 @@ class _Samples:
             np.concatenate([stretch.streams[sensor] for stretch in timeline.stretches])
             for sensor in sensors
         ]
-        self._scales = [float(np.nanstd(stream)) for stream in self._streams]
+        self._scales = [signal.swing for signal in signals]
         self._counts = np.array([len(each.streams[sensors[0]]) for each in timeline.stretches])
         self.firsts = np.cumsum(self._counts) - self._counts
 

@@ -61,16 +61,11 @@ def find_starts(
     table_of = np.repeat(np.arange(len(tables)), [len(each) for each in by_table])
     starts = np.array([stretch.start for stretch in stretches])
     seconds = machine.window.seconds
-    if len(stretches) and _are_cycles(stretches, seconds):
+    if _are_cycles(stretches, seconds):
         return [starts[table_of == table] for table in range(len(tables))]
-    if not len(stretches):
-        raise _no_cycles(seconds, "it has no samples")
 
-    rates = {
-        name: tables[0].hz(name) for name, each in machine.sensors.items() if each.kind != "mode"
-    }
-    timeline = Timeline(stretches, rates, seconds)
-    marks = [each.starts if each.marked else None for each in tables]
+    timeline = Timeline(stretches, {name: tables[0].hz(name) for name in machine.sensors}, seconds)
+    marks = [np.asarray(each.starts if each.marked else [], float) for each in tables]
     hints = [_in_points(times, table_of, timeline) for times in (marks, label_starts)]
     # A label that begins with its stretch says nothing more than the stretch does.
     hints[1] = np.setdiff1d(hints[1], timeline.firsts)
@@ -94,14 +89,12 @@ def _are_cycles(stretches: list[Stretch], seconds: float) -> bool:
     return False
 
 
-def _in_points(
-    by_table: "list[Doubles | None] | list[Doubles]", table_of: Integers, timeline: Timeline
-) -> Doubles:
+def _in_points(by_table: list[Doubles], table_of: Integers, timeline: Timeline) -> Doubles:
     """Leaves out the times at which there is no data."""
     points = [np.empty(0)]
     for table, times in enumerate(by_table):
         own = np.flatnonzero(table_of == table)
-        if times is None or not len(own):
+        if not (len(times) and len(own)):
             continue
         starts = np.array([timeline.stretches[number].start for number in own])
         index = (np.searchsorted(starts, times, side="right") - 1).clip(0)

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_monitor.base.arrays import Doubles, Floats, Integers
+from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.recordings.unmarked import MANY_HINTS, NEAR
 from edge_monitor.training.starts.outline import MAIN_WEIGHT, Outline, Timeline
 from edge_monitor.training.starts.pattern import follow
 
 STILL = 0.4  # A place is still below this share of the way from the least motion to the most.
+MIN_CHANGE = 0.15  # A movement changes some level by this share of its range.
 # These are shares of a cycle.
 TIMED_AFTER = 0.02  # A movement is timed this far into it, where no wait can pass for it.
 LONG_WAIT = 0.5  # One wait counts for no more than this.
@@ -50,19 +51,46 @@ def find_movements(pattern: Floats, outline: Outline, timeline: Timeline) -> lis
 
     levels, slopes = np.split(pattern / np.tile(np.sqrt(outline.weights), 2), 2, axis=1)
     trust = np.minimum(1, outline.weights / outline.weights.max() / MAIN_WEIGHT)
-    motion = (np.abs(slopes) * trust).max(axis=1)
-    moving = motion > motion.min() + STILL * np.ptp(motion)
-    firsts: Integers = np.flatnonzero(moving & ~np.roll(moving, 1))
-    lasts: Integers = np.flatnonzero(moving & ~np.roll(moving, -1))
+    stays = np.bincount(progress % len(pattern), minlength=len(pattern)) * len(pattern)
+    moving = _moving(levels * trust, slopes * trust, stays / max(1, np.ptp(progress)), near)
+    standstill_before = {(places[-1] + 1) % len(pattern): places for places in _places(~moving)}
     movements = []
-    for first in firsts.tolist():
-        length = int(((lasts - first) % len(pattern)).min()) + 1
-        still = int(((first - lasts - 1) % len(pattern)).min()) + 1
+    for places in _places(moving):
+        first = int(places[0])
+        length = len(places)
+        standstill = standstill_before[first]
         into = min(round(TIMED_AFTER * timeline.cycle), length // 2)
         begins = reached(first + into) - into
-        level = levels[np.arange(first - still + 1, first)].mean(axis=0) @ outline.weights
-        movements.append(Movement(begins, length, begins - reached(first - still), float(level)))
+        waited = begins - reached(first - len(standstill) - 1)
+        level = float(levels[standstill].mean(axis=0) @ outline.weights)
+        movements.append(Movement(begins, length, waited, level))
     return movements
+
+
+def _moving(levels: Doubles, slopes: Doubles, stays: Doubles, near: int) -> Flags:
+    """Which places belong to a movement. `stays` has the points that a round spends at each."""
+    count = len(levels)
+    motion = np.abs(slopes).max(axis=1)
+    moving: Flags = motion > motion.min() + STILL * np.ptp(motion)
+    # Movements that follow closely on one another are one, unless no standstill would be left.
+    joined = moving.copy()
+    for places in _places(~moving):
+        joined[places] = stays[places].sum() < near
+    if not joined.all():
+        moving = joined
+    # Warping finds some slopes in mere noise, but they lead nowhere.
+    for places in _places(moving):
+        around = np.arange(places[0] - 1, places[0] + len(places) + 1) % count
+        moving[places] = np.ptp(levels[around], axis=0).max() >= MIN_CHANGE
+    return moving
+
+
+def _places(flags: Flags) -> list[Integers]:
+    """Those of each run in a ring of flags."""
+    firsts = np.flatnonzero(flags & ~np.roll(flags, 1))
+    lasts = np.flatnonzero(flags & ~np.roll(flags, -1))
+    count = len(flags)
+    return [(first + np.arange(((lasts - first) % count).min() + 1)) % count for first in firsts]
 
 
 def first_movement(movements: list[Movement], hints: list[Doubles], cycle: int) -> int:

@@ -14,7 +14,11 @@ from edge_monitor.recordings.unmarked import POINTS, Stretch, pooled
 MIN_SAMPLES = 4  # A sensor needs this many in a cycle to show anything of it.
 # A sensor's swing is its range within this many cycles, while the machine runs.
 SWING_CYCLES = 1.5
-LARGE = 0.98  # This is a quantile of the ranges.
+# The widest ranges may be spikes: this share of them, or so many in a short recording.
+SPIKED_SHARE = 0.02
+SPIKED_SPANS = 4
+MAX_SWINGS = 3  # A point this many swings from its neighbours is a spike.
+SPIKE_REACH = 4  # In points.
 MIN_RUNNING_SWING = 0.2  # This is a share of a large range.
 # Cycles come back to the same level, and noise and drift do not. A sensor whose lowest and highest
 # levels both wander by this share of its swing counts half.
@@ -38,6 +42,7 @@ MEDIAN_BEND = 1.65  # White noise of deviation 1 has second differences of this 
 
 class Signal(NamedTuple):
     sensor: str
+    swing: float
     values: Doubles  # They are in units of the swing, as are the next two.
     noise: float
     wander: float
@@ -94,12 +99,13 @@ def moving_signals(timeline: Timeline) -> list[Signal]:
         if not swing:
             continue
         values = np.interp(np.arange(len(values)), known, values[known]) / swing
+        values = _without_spikes(values)
         # The points between a slow sensor's samples are interpolated, and so show no noise.
         every = max(1, round(timeline.cycle / (hz * timeline.seconds)))
         noise = float(np.median(np.abs(np.diff(values[known[::every]], 2)))) / MEDIAN_BEND
         clarity = max(0.0, 1 - NOISE_SWING * noise) / (1 + (CLEAR_SWING - 2 * NOISE_SWING) * noise)
         weight = clarity**2 / (1 + (wander / WANDER) ** 2)
-        signals.append(Signal(sensor, values, noise, wander, weight))
+        signals.append(Signal(sensor, swing, values, noise, wander, weight))
     return weighed(signals, np.array([signal.weight for signal in signals]))
 
 
@@ -119,12 +125,24 @@ def _swing(values: Doubles, span: int) -> tuple[float, float]:
     extremes = np.array([spans.min(axis=1), spans.max(axis=1)])
     ranges = extremes[1] - extremes[0]
     # The very largest may be spikes, while most may be of a machine at rest.
-    large = np.sort(ranges[ranges > 0])
+    large = np.sort(ranges[ranges > 0])[::-1]
     if len(large) < 2:
         return 0.0, 0.0
-    running = ranges >= MIN_RUNNING_SWING * large[int(LARGE * (len(large) - 1))]
+    spikes = max(round(SPIKED_SHARE * len(large)), min(SPIKED_SPANS, len(large) // 3))
+    running = ranges >= MIN_RUNNING_SWING * large[spikes]
     swing = float(np.median(ranges[running]))
     return swing, float(np.median(np.abs(np.diff(extremes[:, running])), axis=1).min()) / swing
+
+
+def _without_spikes(values: Doubles) -> Doubles:
+    low, high = _bounds(values, 1)
+    suspects = np.flatnonzero(high - low > MAX_SWINGS)
+    around = (suspects[:, None] + np.arange(-SPIKE_REACH, SPIKE_REACH + 1)).clip(0, len(values) - 1)
+    usual = np.median(values[around], axis=1)
+    result = values.copy()
+    is_spike = np.abs(values[suspects] - usual) > MAX_SWINGS
+    result[suspects[is_spike]] = usual[is_spike]
+    return result
 
 
 def make_outline(signals: list[Signal], timeline: Timeline) -> Outline:
