@@ -19,6 +19,7 @@ from edge_monitor.windows.window import Window
 
 STEEPNESS = 8  # The confidence is 0.5 at the threshold, and 0.96 at 1.5 times it.
 LEAST_SCORE = 1e-3
+FAR = 0.5  # A condition is named with other sensors if it is so many margins beyond its range.
 TRIPPED_SCORE = 10.0  # A switch leaves no doubt.
 
 
@@ -67,7 +68,7 @@ class AnomalyDetector(Detector):
         sensors = [*screened.tripped, *self._ranges.outside(screened)]
         if screened.novelty > 1:
             # The others may be odd only because a condition has gone where training never was.
-            sensors += self._ranges.far_conditions(screened)
+            sensors += self._ranges.far_conditions(screened, FAR)
             sensors += self._screen.oddest(screened, MAX_SENSORS)
         named = list(dict.fromkeys(sensors))[:MAX_SENSORS]
         return Evidence(self._screen.names(named), (0.0, self._screen.seconds))

@@ -40,6 +40,9 @@ class Conditions(NamedTuple):
     sensors: Integers
     lowest: Doubles
     highest: Doubles
+    # (lowest or highest, condition): the range that is normal. It is wider than the one above if
+    # the machine was colder or warmer in another of its modes.
+    normal: Doubles
     rooms: Doubles  # A level may be at least this far beyond its range without being an anomaly.
     reaches: Doubles  # The doubt is 1 when a level is this far beyond it.
     powers: Integers  # (term, condition)
@@ -106,6 +109,7 @@ NO_CONDITIONS = Conditions(
     sensors=np.zeros(0, int),
     lowest=np.zeros(0),
     highest=np.zeros(0),
+    normal=np.zeros((2, 0)),
     rooms=np.zeros(0),
     reaches=np.zeros(0),
     powers=np.zeros((0, 0), int),

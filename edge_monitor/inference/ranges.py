@@ -18,7 +18,6 @@ LEAST_MARGIN = 1.0  # This is in standard deviations of the level.
 # The other sensors follow a condition out of their ranges. For each margin that it is beyond its
 # own, theirs grow by so many.
 FOLLOWING = 10
-FAR = 0.5  # This is a share of a margin.
 
 
 class Ranges:
@@ -39,18 +38,24 @@ class Ranges:
         self._margins = np.max(margins, axis=0)
         conditions = screen.profile.conditions
         self._conditions = conditions.sensors
-        rooms = conditions.rooms / screen.profile.features.spreads[self._conditions]
-        self._margins[self._conditions] = np.maximum(margins[0][self._conditions], rooms)
+        spreads = screen.profile.features.spreads[self._conditions]
+        least = np.maximum(conditions.rooms / spreads, LEAST_MARGIN)
+        self._margins[self._conditions] = np.maximum(margins[0][self._conditions], least)
         self._margins = self._margins.clip(min=LEAST_MARGIN)
+        # These two are in normalized values.
+        self._normal = conditions.normal
+        widths = conditions.normal[1] - conditions.normal[0]
+        self._normal_margins = np.maximum(SHARE_OF_RANGE * widths, least * spreads)
 
     def excess(self, screened: Screened) -> Doubles:
         """How far each sensor is beyond its range, in margins. It is 0 for a broken one."""
-        levels = screened.profile.levels(screened.described)
-        excess: Doubles = np.maximum(levels - self._highest, self._lowest - levels) / self._margins
-        excess[list(screened.broken | screened.excursion.carried)] = 0
-        of_conditions = excess[self._conditions]
-        excess /= 1 + FOLLOWING * of_conditions.max(initial=0)
-        excess[self._conditions] = of_conditions
+        excess = self._beyond_training(screened)
+        if len(self._conditions):
+            excess /= 1 + FOLLOWING * excess[self._conditions].max(initial=0)
+            levels = screened.measures.level[self._conditions]
+            beyond = np.maximum(self._normal[0] - levels, levels - self._normal[1])
+            excess[self._conditions] = beyond / self._normal_margins
+            excess[list(screened.broken | screened.excursion.carried)] = 0
         return excess
 
     def outside(self, screened: Screened) -> list[int]:
@@ -64,11 +69,12 @@ class Ranges:
         sensors: list[int] = np.flatnonzero(excess > 1).tolist()
         return sorted(sensors, key=lambda sensor: (moves[sensor], -excess[sensor]))
 
-    def far_conditions(self, screened: Screened) -> list[int]:
-        """The conditions that have used up a good part of their margin."""
-        conditions: list[int] = self._conditions[
-            self.excess(screened)[self._conditions] > FAR
-        ].tolist()
+    def far_conditions(self, screened: Screened, margins: float) -> list[int]:
+        """The conditions that are so many margins beyond what this model was trained on."""
+        if not len(self._conditions):
+            return []
+        is_far = self._beyond_training(screened)[self._conditions] > margins
+        conditions: list[int] = self._conditions[is_far].tolist()
         return conditions
 
     def is_beyond(self, sensor: int, level: float, above: bool) -> bool:
@@ -81,3 +87,9 @@ class Ranges:
             self._screen.reading(sensor, end[sensor]) for end in (self._lowest, self._highest)
         )
         return f"{name} averages {reading:.4g}, and in training {lowest:.4g} to {highest:.4g}"
+
+    def _beyond_training(self, screened: Screened) -> Doubles:
+        levels = screened.profile.levels(screened.described)
+        excess: Doubles = np.maximum(levels - self._highest, self._lowest - levels) / self._margins
+        excess[list(screened.broken)] = 0
+        return excess

@@ -17,11 +17,12 @@ from edge_monitor.training.augment import Augment
 from edge_monitor.training.calibrate import FOLDS, Sample, Twin, calibrate
 from edge_monitor.training.examples import Examples
 from edge_monitor.training.learn_band import learn_band
-from edge_monitor.training.learn_conditions import find_conditions, scaled_for_room
+from edge_monitor.training.learn_conditions import find_conditions
 from edge_monitor.training.learn_limits import learn_limits, learn_resolution
 from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.learn_template import learn_template
 from edge_monitor.training.plan import Plan
+from edge_monitor.training.rooms import scaled_for_room
 from edge_monitor.training.splits import run_folds
 from edge_monitor.training.usable import usable_examples
 from edge_monitor.windows.normalizer import CLIP, normalize

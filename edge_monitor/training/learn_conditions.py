@@ -10,29 +10,24 @@ import itertools
 from enum import IntEnum
 
 import numpy as np
-from msgspec.structs import replace
 
 from edge_monitor.base.arrays import Doubles, Floats, Integers
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
 from edge_monitor.inference.conditions import NO_CONDITIONS, Conditions
+from edge_monitor.training.rooms import known_room
 from edge_monitor.windows.normalizer import offsets
 
-# A temperature may be this far beyond its range, by its unit.
-DEGREES_OF_ROOM = {"c": 3.0, "celsius": 3.0, "k": 3.0, "kelvin": 3.0, "f": 5.4, "fahrenheit": 5.4}
-ROOM_OF_READING = 0.075  # Any other known condition may be, by this share of its usual reading.
 # The pace, and a condition that only the data shows to be one, get the smaller of these.
 FOUND_ROOM_OF_READING = 0.05
 FOUND_ROOM_OF_SPREAD = 10  # The profile would allow any other level about as much.
 LEAST_ROOM = 0.01  # This is in normalized values, and for one that never changed.
-SLOW_HZ = 1.0  # Beside faster sensors, one this slow and with no unit is taken for a temperature.
 STEEPEST = 1.5  # One temperature may follow another by so many degrees for each.
 # What training showed of a condition holds beyond its range for the larger of these.
 REACH_OF_SPREAD = 2.0
 REACH_OF_ROOM = 1 / 12
 
 # These are shares of a sensor's room.
-LEAST_SCALE = 0.1  # Its values are scaled by at least this much.
 LEAST_FOR_TERMS = 1 / 60  # With a smaller spread, its effect cannot be learnt.
 LEAST_WANDER = 1 / 15  # With a smaller spread, a temperature was held steady.
 LEAST_FOR_CURVES = 2  # Over a narrower range, a line does as well as a curve, and is safer beyond.
@@ -55,13 +50,9 @@ class Claim(IntEnum):
     NONE = 0
     FOUND = 1
     TEMPERATURE = 2
-    DECLARED = 3
-    PACE = 4
-
-
-def scaled_for_room(machine: Machine, inputs: list[Input]) -> list[Input]:
-    """Normalizing cuts values off, and must not do so within the room of a very steady sensor."""
-    return [replace(each, std=max(each.std, LEAST_SCALE * _room(machine, each))) for each in inputs]
+    HIGHEST_TEMPERATURE = 3
+    DECLARED = 4
+    PACE = 5
 
 
 def find_conditions(
@@ -73,7 +64,7 @@ def find_conditions(
     swings = np.array([np.median(stream.std(1)) for stream in streams])
     spreads = levels.std(0)
     widths = np.ptp(levels, axis=0)
-    known_rooms = np.array([_room(machine, each) / each.std for each in inputs])
+    known_rooms = np.array([known_room(machine, each) / each.std for each in inputs])
     is_steady = swings < STEADY * np.maximum(spreads, known_rooms)
     wanders = np.ptp(np.quantile(levels, [RARE, 1 - RARE], axis=0), axis=0) > spreads
     kinds = np.array([machine.sensors[each.sensor].kind for each in inputs])
@@ -88,10 +79,12 @@ def find_conditions(
         [Claim.PACE, Claim.DECLARED, Claim.TEMPERATURE, Claim.FOUND],
         Claim.NONE,
     )
-    # If every temperature was held steady, the others are likely to follow the highest.
-    if is_temperature.any() and not claims[known_rooms > 0].any():
+    # The other temperatures are likely to follow the highest. It counts even if it was held steady,
+    # unless another gives the machine some room already.
+    if is_temperature.any():
         hottest = max(np.flatnonzero(is_temperature), key=lambda sensor: inputs[sensor].mean)
-        claims[hottest] = Claim.TEMPERATURE
+        if claims[hottest] or not claims[known_rooms > 0].any():
+            claims[hottest] = Claim.HIGHEST_TEMPERATURE
     # Windows that overlap would show the same thing many times over.
     step = max(1, len(levels) // min(separate_windows, ENOUGH_WINDOWS))
     chosen = _choose(levels[::step], claims)
@@ -104,14 +97,19 @@ def find_conditions(
     highest_powers = np.select(
         [widths > LEAST_FOR_CURVES * rooms, spreads > LEAST_FOR_TERMS * rooms], [MAX_POWER, 1], 0
     )
+    # A level with only a few values, such as on and off, has no use for more powers than those.
+    highest_powers = np.minimum(highest_powers, [len(np.unique(each)) - 1 for each in levels.T])
     reaches = np.maximum(REACH_OF_SPREAD * spreads, REACH_OF_ROOM * rooms)
     may_follow = is_temperature & (widths < known_rooms)
     may_follow[chosen] = False
     leads = np.divide(1, known_rooms, out=np.zeros(len(inputs)), where=known_rooms > 0)
+    lowest = levels.min(0)[chosen]
+    highest = levels.max(0)[chosen]
     return Conditions(
         sensors=chosen,
-        lowest=levels.min(0)[chosen],
-        highest=levels.max(0)[chosen],
+        lowest=lowest,
+        highest=highest,
+        normal=np.array([lowest, highest]),
         rooms=rooms[chosen],
         # A room that was found is so small that what training showed holds throughout it.
         reaches=np.where(known_rooms > 0, reaches, np.inf)[chosen],
@@ -119,21 +117,6 @@ def find_conditions(
         slopes=STEEPEST * np.outer(leads[chosen], may_follow * known_rooms),
         windows=np.array(separate_windows),
     )
-
-
-def _room(machine: Machine, each: Input) -> float:
-    """In the sensor's own unit. It is 0 unless the description suggests a condition."""
-    sensor = machine.sensors[each.sensor]
-    if sensor.kind not in ("", "condition"):
-        return 0.0
-    unit = sensor.unit.lower().replace("℃", "c").removeprefix("degrees").removeprefix("deg")
-    if degrees := DEGREES_OF_ROOM.get(unit.strip("°º ")):
-        return degrees
-    is_slow = sensor.hz <= SLOW_HZ < max(other.hz for other in machine.sensors.values())
-    is_switch = each.mean == 1
-    if sensor.kind or (is_slow and not sensor.unit and not is_switch):
-        return ROOM_OF_READING * abs(each.mean)
-    return 0.0
 
 
 def _choose(levels: Doubles, claims: Integers) -> Integers:

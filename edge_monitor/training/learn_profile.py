@@ -16,6 +16,7 @@ MAX_LANDMARKS = 2500
 FAST_POINTS = 100  # A sensor with more points than this is given more directions.
 FAST_DIRECTIONS = 48
 SLOW_DIRECTIONS = 12
+WINDOWS_PER_DIRECTION = 20
 # These floors keep a noiseless or constant sensor from being divided by zero.
 LEAST_NOISE_SHARE = 1e-4  # This is a share of the shapes' variance.
 LEAST_NOISE_VARIANCE = 1e-8
@@ -35,9 +36,16 @@ def learn_profile(
     """From normalized windows in the order of time, and a shifted copy of each."""
     arrays = conditions.arrays()
     bounds = offsets(inputs)
+    explained = _explainable(values, bounds, conditions)
+    most_directions = FAST_DIRECTIONS
+    if explained.size:
+        # Conditions spread the windows thin. Further directions would fit only their noise, and so
+        # raise the distance of every new window.
+        supported = int(conditions.windows) // WINDOWS_PER_DIRECTION
+        most_directions = min(max(supported, SLOW_DIRECTIONS), FAST_DIRECTIONS)
     for sensor in range(len(inputs)):
         own = slice(bounds[sensor], bounds[sensor + 1])
-        summary = _summarize(values[:, own], shifted[:, own])
+        summary = _summarize(values[:, own], shifted[:, own], explained, most_directions)
         arrays |= {f"{name}{sensor}": array for name, array in summary._asdict().items()}
     features = Features(inputs, arrays)
     described = np.concatenate(
@@ -58,6 +66,18 @@ def learn_profile(
     }
 
 
+def _explainable(values: Floats, bounds: Integers, conditions: Conditions) -> Doubles:
+    """(window, direction): orthonormal ways in which the conditions can make windows differ."""
+    if not len(conditions.powers):
+        return np.zeros((len(values), 0))
+    streams = np.split(values, bounds[1:-1], axis=1)
+    levels = np.column_stack(
+        [streams[sensor].mean(1, dtype=float) for sensor in conditions.sensors]
+    )
+    terms = conditions.terms(levels)
+    return np.linalg.qr(terms - terms.mean(0)).Q
+
+
 def _freedom(features: Features, conditions: Conditions) -> Doubles:
     """The variance that each column gets on top of what training saw."""
     variances = np.zeros(features.count + len(conditions.powers))
@@ -75,18 +95,24 @@ def _members(labels: Integers, states: list[int]) -> Doubles:
     return np.concatenate([np.eye(count)[column] for count, column in pairs], axis=1)
 
 
-def _summarize(stream: Floats, shifted: Floats) -> Summary:
+def _summarize(
+    stream: Floats, shifted: Floats, explained: Doubles, most_directions: int
+) -> Summary:
     level, shape = level_and_shape(stream)
     typical = shape.mean(0)
     # Scaling by the noise from one window to the next, and not by the overall spread, is what
     # lets a slight change in an edge count beside the swing of the oil temperature.
-    between = np.median((np.diff(shape, axis=0) ** 2).mean(1))
-    noise = np.sqrt(between + LEAST_NOISE_SHARE * (shape - typical).var() + LEAST_NOISE_VARIANCE)
+    # What the conditions explain is no noise, even if they change with every window.
+    unexplained = shape - explained @ (explained.T @ shape) if explained.size else shape
+    between = np.median((np.diff(unexplained, axis=0) ** 2).mean(1))
+    noise = np.sqrt(
+        between + LEAST_NOISE_SHARE * (unexplained - typical).var() + LEAST_NOISE_VARIANCE
+    )
 
     _, shifted_shape = level_and_shape(shifted)
     varying = (np.concatenate([shape, shifted_shape]) - typical).astype(float)
     points = len(typical)
-    directions = FAST_DIRECTIONS if points > FAST_POINTS else min(SLOW_DIRECTIONS, points - 1)
+    directions = most_directions if points > FAST_POINTS else min(SLOW_DIRECTIONS, points - 1)
     largest_first = np.linalg.eigh(varying.T @ varying).eigenvectors[:, ::-1]
     basis: Any = largest_first[:, :directions].astype(np.float16)  # This halves the bundle.
     return Summary(typical, basis, np.array([max(level.std(), LEAST_SPREAD), noise], np.float32))

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
-from support.oil import SECONDS, SENSORS, TIMINGS, cycles, judged, named, states, trained
+from support.oil import SECONDS, SENSORS, TIMINGS, bundle, cycles, judged, named, states, trained
 
 from edge_monitor.config.machine import Sensor
+from edge_monitor.inference.model import open_model
+from edge_monitor.training.rooms import with_shared_temperatures
 
 DAY = np.linspace(20, 50, 16)
 # On a steady day at 40 °C, these are about twice the smallest sizes that are caught.
@@ -88,6 +90,15 @@ def test_oil_well_beyond_its_range_is_named_first(warming, steady, degrees):
     for model in (warming, steady):
         firsts = {sensors[0] for sensors in named(model, cycles([degrees] * 3, 1))}
         assert firsts <= {"Oil", "Outlet"}
+
+
+def test_a_mode_that_only_ran_warm_may_start_as_cold_as_another_did():
+    bundles = [bundle(cycles(oil)) for oil in (np.linspace(42, 50, 100), warm_up(100))]
+    alone = open_model(bundles[0])
+    shared = open_model(with_shared_temperatures(bundles)[0])
+    assert states(alone, cycles([20], 1)) == {"anomaly"}
+    assert states(shared, cycles(DAY, 1)) == {"normal"}
+    assert named(shared, cycles([5, 62], 1)) == {("Oil",)}
 
 
 def test_an_outlet_that_warms_more_than_the_oil_has_not_merely_followed(steady):

@@ -56,10 +56,14 @@ def cycles(oil, seed=0, slowness=1.0, leak=0.0, clog=0.0, fouling=0.0, lag=0.0):
 
 
 def trained(streams, sensors=SENSORS, hop=None):
+    return open_model(bundle(streams, sensors, hop))
+
+
+def bundle(streams, sensors=SENSORS, hop=None):
     """An anomaly model of those sensors."""
     machine = Machine("oil", Windowing(SECONDS, hop), sensors)
     recording = Recording(SECONDS, {name: streams[name] for name in sensors})
-    return open_model(train_on_healthy(recording, machine, 0))
+    return train_on_healthy(recording, machine, 0)
 
 
 def judged(model, streams):
