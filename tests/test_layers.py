@@ -9,6 +9,7 @@ LEVELS = [
     {"base"},
     {"builtin", "protocol"},
     {"config"},
+    {"phases"},
     {"payloads", "windows"},
     {"mqtt", "inference"},
     {"alerts"},

@@ -58,6 +58,7 @@ STATE_BY_CAUSE = {
     "unknown": UNFAMILIAR,
     "aborted": OTHER_PACE,
     "changed_timing": OTHER_PACE,
+    "unknown_mode": _unfamiliar("Record the machine in this mode, and retrain."),
     SHORT_RUNS: _unfamiliar("If the machine is meant to run so briefly, train a shorter window."),
     "no_cycle": _lost(
         "Inspect the machine for a jam or a dead drive. If it runs as usual, check the gateway "

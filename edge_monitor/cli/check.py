@@ -85,7 +85,7 @@ def _describe(asset: str, settings: Asset, bundle: "Bundle") -> Iterator[str]:
     if window.hop:
         yield f"  windows of {window.seconds:g} s, one every {window.hop:g} s"
     else:
-        marks = "optional" if bundle.part("template") else "required"
+        marks = "required" if bundle.needs_marks else "optional"
         yield f"  cycles of {window.seconds:g} s; {marks} marks: {sent_as(MARK)}"
 
     sensors_by_rates = defaultdict(list)

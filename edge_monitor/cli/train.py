@@ -99,7 +99,7 @@ def _write(bundle: "Bundle", machine: "Machine", out: Path) -> None:
     for sensor in machine.sensors:
         if sensor not in manifest.machine.sensors:
             _warn(f"the model does without {sensor}, of which the recording has too few samples")
-    if not manifest.machine.window.hop and not bundle.part("template"):
+    if bundle.needs_marks:
         _warn("no sensor shows reliably where a cycle starts; this model needs exact marks")
     write_bundle(bundle, out)
     size = out.stat().st_size / 1e6

@@ -82,6 +82,11 @@ class Machine(Table, frozen=True):
         if MARK in self.sensors:
             raise ValueError(f"the sensor name {MARK!r} is reserved for marks; choose another")
 
+    @property
+    def timings(self) -> list[str]:
+        """The inputs that tell of a cycle's timing, and that no sensor measures."""
+        return [name for name, sensor in self.sensors.items() if sensor.kind in TIMINGS]
+
 
 def load_machine(name_or_path: str) -> Machine:
     path = locate(name_or_path, ".toml")

@@ -184,8 +184,9 @@ class WatchedAsset:
             for sensor, stream in zip(self.model.sensors, window.streams, strict=True)
         }
         is_cycle = not self._windowing.hop and window.span.kind != "unclaimed"
-        seconds = self._windowing.seconds
-        return Recorded(window.span.start, seconds, window.timeline, is_cycle, streams)
+        span = window.span
+        seconds = span.end - span.start if window.streams[0].hz else self._windowing.seconds
+        return Recorded(span.start, seconds, window.timeline, is_cycle, streams)
 
 
 def announce(events: list[Alert]) -> Outgoing:

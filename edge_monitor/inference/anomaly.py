@@ -6,7 +6,7 @@ It blames no sensor for a reading that is odd, since an odd reading is all that 
 from collections.abc import Sequence
 
 from edge_monitor.config.bundle import Bundle
-from edge_monitor.config.machine import UNKNOWN
+from edge_monitor.config.machine import UNKNOWN, Component
 from edge_monitor.config.settings import Device
 from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.evidence import MAX_SENSORS
@@ -23,11 +23,17 @@ FAR = 0.5  # A condition is named with other sensors if it is so many margins be
 TRIPPED_SCORE = 10.0  # A switch leaves no doubt.
 
 
+def anomaly_verdict(component: Component, score: float, evidence: Evidence | None) -> Verdict:
+    normal, anomaly = component.states
+    state = anomaly if score > 1 else normal
+    confidence = round(1 / (1 + min(score, 1 / score) ** STEEPNESS), 4)
+    return Verdict(state.name, state.severity, confidence, evidence, round(score, 3))
+
+
 class AnomalyDetector(Detector):
     def __init__(self, bundle: Bundle, device: Device) -> None:
         self.machine = bundle.manifest.machine
-        ((self._component, component),) = self.machine.components.items()
-        self._normal, self._anomaly = component.states
+        ((self._name, self._component),) = self.machine.components.items()
         self._screen = Screen(bundle)
         self._triage = Triage(bundle, self._screen)
         self._ranges = Ranges(self._screen)
@@ -48,20 +54,15 @@ class AnomalyDetector(Detector):
             float(self._ranges.excess(screened).max()),
             TRIPPED_SCORE if screened.tripped else 0.0,
         )
-        confidence = round(1 / (1 + min(score, 1 / score) ** STEEPNESS), 4)
+        evidence = self._evidence(screened) if score > 1 else None
+        verdict = anomaly_verdict(self._component, score, evidence)
         if score > 1:
-            state = self._anomaly
-            evidence = self._evidence(screened)
-            verdict = Verdict(state.name, state.severity, confidence, evidence, round(score, 3))
             reasons += self._triage.timing_reasons(screened)
         elif screened.left_out:
             # A fault may show in one sensor alone, and must not clear when that one fails.
-            reasons.append(f"{self._component}: cannot be called healthy without every sensor")
-            verdict = Verdict(UNKNOWN, None, 0.0, None, round(score, 3))
-        else:
-            state = self._normal
-            verdict = Verdict(state.name, state.severity, confidence, None, round(score, 3))
-        return Judgement("", screened.problems, reasons, {self._component: verdict})
+            reasons.append(f"{self._name}: cannot be called healthy without every sensor")
+            verdict = Verdict(UNKNOWN, None, 0.0, None, verdict.score)
+        return Judgement("", screened.problems, reasons, {self._name: verdict})
 
     def _evidence(self, screened: Screened) -> Evidence:
         """Names the tripped switches, the sensors beyond their range, and then the oddest."""

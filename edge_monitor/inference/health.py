@@ -12,6 +12,7 @@ CONDITION_BY_FINDING: dict[Finding, Condition] = {
     "too_few_sensors": "failure",
     "error": "failure",
     "changed_timing": "out_of_specification",
+    "unknown_mode": "out_of_specification",
     "unlike_training": "out_of_specification",
 }
 

@@ -8,12 +8,14 @@ from edge_monitor.windows.quality import SensorProblems
 # What is the matter with a window as a whole.
 Finding = Literal[
     "",  # Nothing is the matter.
-    "unlike_training",  # It has verdicts, which may be `unknown`. None of the others has any.
+    "unlike_training",  # It has verdicts, which may be `unknown`.
+    "changed_timing",  # It ran shorter or longer than in training. A fixed cycle gets no verdict.
+    # A window with one of the others has no verdicts.
     "idle",  # The machine is at rest.
     "recording",  # The asset has no model, and is only recorded.
     "aborted",  # The next cycle began too soon.
-    "changed_timing",  # The cycle ran shorter or longer than those of training.
     "no_cycle",  # The machine is not at rest, and yet it does not do its work.
+    "unknown_mode",  # A tag shows a mode that training never had, or two modes in one window.
     "two_sources",
     "too_few_sensors",
     "error",
@@ -25,6 +27,7 @@ class Judgement(NamedTuple):
     problems: SensorProblems
     reasons: list[str]  # The words are for people, and no code may depend on them.
     verdicts: dict[str, Verdict]  # The keys are components.
+    mode: str = ""
 
     @property
     def status(self) -> Status:

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 
 from edge_monitor.config.bundle import Bundle, ModelKind
 from edge_monitor.config.settings import Device
+from edge_monitor.inference.by_mode import ByMode
 from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.judgement import Judgement
 from edge_monitor.protocol.messages import Diagnosis, format_time, make_id
@@ -23,7 +24,10 @@ DETECTORS: dict[ModelKind, str] = {
 
 def open_model(bundle: Bundle, device: Device = "cpu") -> "Model":
     detector_class: type[Detector] = resolve_name(DETECTORS[bundle.manifest.kind])
-    return Model(bundle, detector_class(bundle, device), device)
+    if not bundle.by_mode:
+        return Model(bundle, detector_class(bundle, device), device)
+    detectors = [detector_class(each, device) for each in bundle.by_mode]
+    return Model(bundle, ByMode(bundle, detectors), device)
 
 
 class Model:
@@ -69,4 +73,5 @@ class Model:
             status=judgement.status,
             reasons=judgement.reasons,
             components=judgement.verdicts,
+            mode=judgement.mode,
         )

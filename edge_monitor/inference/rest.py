@@ -37,6 +37,7 @@ class Rest:
         profile = screen.profile
         self._inputs = inputs = manifest.inputs
         self._is_sliding = bool(manifest.machine.window.hop)
+        self._measured = np.array([each.sensor not in manifest.machine.timings for each in inputs])
         self._idle_swings = limits.idle_swing
         self._moving = limits.idle_swing > 0
         self._voters = _voters(manifest, self._moving) & ~profile.constant
@@ -69,8 +70,8 @@ class Rest:
     def _vote(self, measures: Measures) -> Activity:
         present = measures.missing < self._half_of_points
         furthest = np.maximum(measures.high - self._zeros, self._zeros - measures.low)
-        at_zero = present & (furthest < self._near_zero)
-        if at_zero.sum() > NEARLY_ALL * len(at_zero):
+        at_zero = present & self._measured & (furthest < self._near_zero)
+        if at_zero.sum() > NEARLY_ALL * self._measured.sum():
             return "at_rest"
         moving = present & self._moving
         still = moving & (measures.swing < self._idle_swings)

@@ -14,6 +14,7 @@ from edge_monitor.windows.template import load_template
 from edge_monitor.windows.window import Window
 
 TWO_SOURCES = "two sources are sending as this asset; give each machine an asset of its own"
+AT_REST = "the machine is at rest"
 STALLED = "the machine stands still at working levels"
 MARKED_BUT_STILL = "a cycle was marked, but the machine did not move"
 NOT_AT_ITS_MARK = "the signals do not show a cycle at its mark"
@@ -24,10 +25,13 @@ class Triage:
         self._screen = screen
         self._is_sliding = bool(bundle.manifest.machine.window.hop)
         self._rest = Rest(bundle.manifest, screen)
-        self._timing = None if self._is_sliding else Timing(screen.profile)
+        # A cycle that varies has been brought to a common shape, and its timing is an input.
+        is_fixed = not (self._is_sliding or bundle.manifest.machine.timings)
+        self._timing = Timing(screen.profile) if is_fixed else None
         template = load_template(bundle)
         self._skew = SkewCorrector(bundle, template, screen) if template else None
-        self._no_cycle = "no cycle was found in the signals" if template else "no cycle mark came"
+        is_found = template or bundle.manifest.machine.timings
+        self._no_cycle = "no cycle was found in the signals" if is_found else "no cycle mark came"
 
     def judge(
         self, windows: Sequence[Window], decide: Callable[[list[Screened]], list[Judgement]]
@@ -97,7 +101,7 @@ class Triage:
         if activity == "stalled":
             return self._refuse("no_cycle", [STALLED], absent, screened)
         if self._is_sliding or span.kind == "unclaimed":
-            return Judgement("idle", absent, ["the machine is at rest"], {})
+            return Judgement("idle", absent, [AT_REST], {})
         return self._refuse("no_cycle", [MARKED_BUT_STILL], absent, screened)
 
     def _refuse_no_cycle(self, span: Span, screened: Screened) -> Judgement | None:

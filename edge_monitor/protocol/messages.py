@@ -27,14 +27,16 @@ class Message(msgspec.Struct, frozen=True, tag_field="schema", tag=1):
         return msgspec.json.encode(self)
 
 
-class Evidence(msgspec.Struct, frozen=True):
+class Evidence(msgspec.Struct, frozen=True, omit_defaults=True):
     """What drove a verdict: the sensors, weightiest first, and the seconds within the window."""
 
     sensors: list[str]
     seconds: tuple[float, float]
+    detail: str = ""  # This says it in words, such as how long a phase took.
 
     def __str__(self) -> str:
-        return f"{', '.join(self.sensors)} at {self.seconds[0]:g}-{self.seconds[1]:g} s"
+        where = f"{', '.join(self.sensors)} at {self.seconds[0]:g}-{self.seconds[1]:g} s"
+        return f"{where}; {self.detail}" if self.detail else where
 
 
 class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -56,6 +58,7 @@ class Diagnosis(Message, frozen=True, omit_defaults=True):
     reasons: list[str]
     components: dict[str, Verdict]
     backlog: bool = False  # A gateway forwarded the window late, so it is only history.
+    mode: str = ""  # A machine with several modes, such as recipes, ran in this one.
 
 
 class Shelf(msgspec.Struct, frozen=True, omit_defaults=True):

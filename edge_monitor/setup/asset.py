@@ -85,7 +85,7 @@ class AssetCheck:
 
     def _marks_row(self, listened: float) -> tuple[TableRow, str]:
         seconds = self._machine.window.seconds
-        required = not self._bundle.part("template")
+        required = self._bundle.needs_marks
         need = "required" if required else "optional"
         row = [f"  {MARK}", need, f"{len(self._marks)} heard", "", ""]
         if self._marks or not required or not self._heard:

@@ -1,6 +1,7 @@
 """An anomaly model, from healthy data alone."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from msgspec import structs
@@ -8,7 +9,8 @@ from msgspec import structs
 from edge_monitor.config.bundle import ANOMALY, Bundle
 from edge_monitor.config.machine import Component, Machine, State
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.training.examples import cut_examples
+from edge_monitor.training.by_mode import train_by_mode
+from edge_monitor.training.examples import Examples, cut_examples
 from edge_monitor.training.learn import Learner
 from edge_monitor.training.plan import Plan
 
@@ -41,7 +43,12 @@ def train_on_healthy(recording: Recording, machine: Machine, seed: int, note: st
     whole = as_one_component(machine)
     examples = cut_examples(taken_as_healthy(recording), whole)
     examples = examples.take(np.flatnonzero(examples.labels[:, 0] == 0))
-    learner = Learner(examples, Plan.make(whole, ANOMALY), seed)
+    fit = partial(_train_one, seed=seed, note=note)
+    bundle = train_by_mode(examples, Plan.make(whole, ANOMALY), fit)
+    return bundle._replace(manifest=structs.replace(bundle.manifest, labelled=machine.components))
+
+
+def _train_one(examples: Examples, plan: Plan, seed: int, note: str) -> Bundle:
+    learner = Learner(examples, plan, seed)
     learnt = learner.learn()
-    manifest = learner.manifest(note, losses=[], device="cpu")
-    return Bundle(structs.replace(manifest, labelled=machine.components), b"", b"", learnt)
+    return Bundle(learner.manifest(note, losses=[], device="cpu"), b"", b"", learnt)

@@ -58,7 +58,8 @@ class Learner:
             conditions = find_conditions(machine, inputs, data.values, len(separate))
         sample = Sample(data.values, shifted, labels, self.folds[chosen], conditions)
 
-        template = None if machine.window.hop else learn_template(inputs, data.values, labels)
+        is_fixed = not (machine.window.hop or machine.timings)
+        template = learn_template(inputs, data.values, labels) if is_fixed else None
         limits = learn_limits(inputs, data)
         if self._plan.architecture == ANOMALY:
             # A reading out of range is then the very thing to report, and no fault of the sensor.

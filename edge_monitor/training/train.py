@@ -10,6 +10,7 @@ from torch import nn
 
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.inference.torchscript import export
+from edge_monitor.training.by_mode import train_by_mode
 from edge_monitor.training.calibrate import Twin
 from edge_monitor.training.examples import Examples
 from edge_monitor.training.fit import Trainer
@@ -27,6 +28,18 @@ def train(
     device: torch.device,
     on_epoch: Callable[[], None] = lambda: None,
     note: str = "",
+) -> Bundle:
+    fit = partial(_train_one, seed=seed, device=device, on_epoch=on_epoch, note=note)
+    return train_by_mode(examples, plan, fit)
+
+
+def _train_one(
+    examples: Examples,
+    plan: Plan,
+    seed: int,
+    device: torch.device,
+    on_epoch: Callable[[], None],
+    note: str,
 ) -> Bundle:
     learner = Learner(examples, plan, seed)
     trainer = Trainer(plan.machine, learner.inputs, seed, device, on_epoch)

@@ -38,6 +38,7 @@ from edge_monitor.windows.layout import Layout
 from edge_monitor.windows.state import NEVER, AlignerState
 from edge_monitor.windows.strays import Jump, Stray, Strays
 from edge_monitor.windows.timeline import REACH, SPARE_SECONDS, Timeline
+from edge_monitor.windows.varying_cutter import make_cutter
 from edge_monitor.windows.window import Finished, Window
 
 REMEMBERED = 1 << 15  # So many messages are known when redelivered, more than can be in flight.
@@ -62,7 +63,7 @@ class Aligner:
         self.windowing = layout.windowing
         self.sensors = [each.sensor for each in bundle.manifest.inputs]
         self.earlier: Earlier | None = None
-        self._live = Cutter(layout)
+        self._live = make_cutter(layout)
         self._strays = Strays(layout)
         self._old_marks = OldMarks(layout.lateness)
         self._finished = Finished(self.windowing.period)

@@ -12,10 +12,11 @@ What always holds: spans close in the order of time, and each of them once.
 import math
 from itertools import pairwise
 
+from edge_monitor.windows.follower import Follower
 from edge_monitor.windows.layout import Layout
 from edge_monitor.windows.lock import CycleLock
 from edge_monitor.windows.ring import Ring, Stream
-from edge_monitor.windows.schedule import COMPLETE, SLACK, Span, make_schedule
+from edge_monitor.windows.schedule import COMPLETE, SLACK, Schedule, Span, make_schedule
 from edge_monitor.windows.state import NEVER, AlignerState
 from edge_monitor.windows.timeline import LONGEST_HOLD, REACH, SPARE_SECONDS, Gap, Timeline
 from edge_monitor.windows.two_sources import TwoSources
@@ -49,10 +50,12 @@ class Cutter:
             for (hz, least_hz), slow_hold in zip(layout.rates, layout.slow_holds, strict=True)
         ]
         self._longest_hold = max(ring.hold for ring in self.rings)
-        self._schedule = make_schedule(layout.windowing)
+        self._schedule: Schedule | Follower = make_schedule(layout.windowing)
         self._lock = None
+        self._finder: CycleLock | Follower | None = None  # It looks for cycles in the signals.
         if layout.template:
             self._lock = CycleLock(layout.template, seconds, self.rings, self._schedule)
+            self._finder = self._lock
         self._two_sources = TwoSources(self.rings, seconds)
         self._block_seconds = [0.0] * len(self.rings)  # Each sensor's latest lasted so long.
         self._span = Span(math.inf, math.inf)  # It closes next. There is none until samples come.
@@ -85,8 +88,8 @@ class Cutter:
         self._block_seconds[sensor] = seconds if seconds < LONGEST_WAIT else LONGEST_WAIT
         if self.timeline.sudden_gap is not None:
             self._skip(self.timeline.take_sudden_gap())
-        if self._lock and end >= self._lock.due:
-            self._lock.search(self._frontier())
+        if self._finder and end >= self._finder.due:
+            self._finder.search(self._frontier())
             self._replan()
         span_end = self._span.end
         if ring.end >= span_end - 1.0 / hz:
@@ -136,10 +139,7 @@ class Cutter:
             self.timeline.jump(t)
             return
         self.flush()
-        # Samples that come only in bursts shorter than a window must not pass in silence.
-        is_between_gaps = self.resumed_at is not None and len(self.timeline.origins) > 1
-        if is_between_gaps and self._data_end() > self._span.start + MIN_BURST * self._seconds:
-            self._close()
+        self._close_burst()
         self.timeline.jump(t)
         self._resume(t)
         self.resumed_at = t
@@ -195,8 +195,8 @@ class Cutter:
         for mark in marks:
             self.mark(mark)
         self.resumed_at = None
-        if self._lock:
-            self._lock.search(self._frontier())
+        if self._finder:
+            self._finder.search(self._frontier())
             self._replan()
         self._close_due()
 
@@ -212,11 +212,17 @@ class Cutter:
             self.resumed_at = state.origins[-1] if is_fresh else None
 
     def _close_begun_by(self, end: float) -> None:
-        if self._lock:
-            self._lock.finish(end)
+        if self._finder:
+            self._finder.finish(end)
             if self._schedule.next() != self._span:
                 self._open_next()
         while self._schedule.is_owed(self._span, end):
+            self._close()
+
+    def _close_burst(self) -> None:
+        """Samples that come only in bursts shorter than a window must not pass in silence."""
+        is_between_gaps = self.resumed_at is not None and len(self.timeline.origins) > 1
+        if is_between_gaps and self._data_end() > self._span.start + MIN_BURST * self._seconds:
             self._close()
 
     def _skip(self, gap: Gap) -> None:
@@ -282,9 +288,12 @@ class Cutter:
         """Keep the sensor's stream if it is complete."""
         span = self._span
         if span.kind in COMPLETE:
-            stream, complete = self.rings[sensor].cut(span.start, self._seconds, self._margin)
+            stream, complete = self._cut(self.rings[sensor], span)
             if complete:
                 self._streams[sensor] = stream
+
+    def _cut(self, ring: Ring, span: Span) -> tuple[Stream, bool]:
+        return ring.cut(span.start, self._seconds, self._margin)
 
     def _close_due(self) -> None:
         while len(self._streams) == len(self.rings) or self._is_overdue():
@@ -308,7 +317,7 @@ class Cutter:
             if span.kind != "aborted":
                 stream = self._streams.get(sensor)
                 if stream is None:
-                    stream, _ = ring.cut(span.start, self._seconds, self._margin)
+                    stream, _ = self._cut(ring, span)
                 if overwritten and overwritten > OVERLAPPING * ring.hz * self._period + 1:
                     stream = stream._replace(overlapping=True)
                 streams.append(stream)

@@ -12,6 +12,7 @@ from edge_monitor.windows.cutter import Cutter
 from edge_monitor.windows.layout import Layout
 from edge_monitor.windows.schedule import Span
 from edge_monitor.windows.timeline import SPARE_SECONDS
+from edge_monitor.windows.varying_cutter import make_cutter
 from edge_monitor.windows.window import Window
 
 MAX_WAITING_BYTES = 32 << 20
@@ -23,7 +24,7 @@ TIE = 1e-4  # Seconds. Distances that differ by less are equal but for rounding.
 
 class Earlier:
     def __init__(self, layout: Layout, live: Cutter) -> None:
-        self.cutter = Cutter(layout)
+        self.cutter = make_cutter(layout)
         # The `timeline` of a waiting window counts how often this one had itself gone back.
         self.waiting: deque[Window] = deque()
         self.outlived = False  # The live timeline has gone on since this one began.
@@ -97,7 +98,7 @@ class Earlier:
         if t < self.clock:  # The time goes back once more, before the doubt is settled.
             self.cutter.flush()
             self._collect()
-            self.cutter = Cutter(self._layout)
+            self.cutter = make_cutter(self._layout)
             self._resets += 1
             self._contradicts = False
         for mark in marks:

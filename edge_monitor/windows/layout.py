@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.config.machine import Windowing
 from edge_monitor.config.settings import Asset
+from edge_monitor.phases.pattern import Patterns, load_patterns
 from edge_monitor.windows.grid import slow_hold
 from edge_monitor.windows.template import Template, load_template
 
@@ -18,7 +19,8 @@ class Rates(NamedTuple):
 class Layout(NamedTuple):
     windowing: Windowing
     rates: list[Rates]  # Each sensor has its own.
-    template: Template | None
+    template: Template | None  # Fixed cycles are found by this,
+    patterns: Patterns | None  # and those that vary by these.
     lateness: float
     hold: float
     slow_holds: list[float]  # A slow sensor's value stands for this long, whatever the source.
@@ -32,10 +34,17 @@ class Layout(NamedTuple):
             Rates(machine.sensors[each.sensor].hz, each.points / windowing.seconds)
             for each in bundle.manifest.inputs
         ]
-        template = load_template(bundle)
         slow_holds = [
             each.hold or (slow_hold(1 / native, windowing.seconds) if native < least else 0.0)
             for each, (native, least) in zip(bundle.manifest.inputs, rates, strict=True)
         ]
-        hold = settings.hold_seconds
-        return cls(windowing, rates, template, settings.lateness, hold, slow_holds, count_drop)
+        return cls(
+            windowing,
+            rates,
+            load_template(bundle),
+            load_patterns(bundle),
+            settings.lateness,
+            settings.hold_seconds,
+            slow_holds,
+            count_drop,
+        )

@@ -39,6 +39,10 @@ class Stream(NamedTuple):
     padded: Floats  # It has `margin` more samples on either side, as far as they have come.
     margin: int = 0
     overlapping: bool = False  # Its blocks overwrote each other, as when `hz` is understated.
+    # Only the streams of a cycle that varies have these, since its length is no whole number of
+    # samples: their rate, and by how many seconds the first follows the cycle's start.
+    hz: float = 0.0
+    offset: float = 0.0
 
     def samples(self, shift: float = 0) -> Floats:
         """The window itself or, as far as the margin allows, moved by a share of its length."""
@@ -130,9 +134,21 @@ class Ring:
         steady = bool(self.hold)
         return start + _phase(*self._arrays(), start, seconds, self.hz, self.least_hz, steady)
 
+    def cut_on_ticks(self, start: float, end: float, margin: float) -> tuple[Stream, bool]:
+        """As `cut`, with the slots at the instants at which the sensor samples."""
+        origin = self.nearest_tick(start, end - start)
+        seconds = max(1, math.floor((end - origin) * self.hz + 0.5)) / self.hz
+        stream, complete = self.cut(origin, seconds, margin)
+        hz = (len(stream.padded) - 2 * stream.margin) / seconds
+        return stream._replace(hz=hz, offset=origin - start), complete
+
+    def around(self, start: float, stop: float) -> tuple[Doubles, Floats]:
+        """As `samples`, with one more on either side."""
+        return between(*self._arrays(), start, stop)
+
     def samples(self, start: float, stop: float) -> tuple[Doubles, Floats]:
         """The times and values of the samples from `start` up to `stop`, as they came."""
-        times, values = between(*self._arrays(), start, stop)
+        times, values = self.around(start, stop)
         inside = (times >= start) & (times < stop)
         return times[inside], values[inside]
 

@@ -1,0 +1,173 @@
+"""Has each window judged by the model of its mode, and tells the result in the window's own terms.
+
+That model sees a cycle in its common shape, with the durations of its phases as further inputs.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import structs
+
+from edge_monitor.base.arrays import Doubles
+from edge_monitor.config.bundle import Bundle
+from edge_monitor.inference.anomaly import anomaly_verdict
+from edge_monitor.inference.detector import Detector
+from edge_monitor.inference.durations import Delay, Durations
+from edge_monitor.inference.judgement import Judgement
+from edge_monitor.inference.shaping import Shaped, Shaper, Tags
+from edge_monitor.inference.triage import AT_REST
+from edge_monitor.phases.common_shape import Phases
+from edge_monitor.protocol.messages import Evidence, Verdict
+from edge_monitor.windows.quality import NO_DATA
+from edge_monitor.windows.ring import Stream
+from edge_monitor.windows.schedule import Span
+from edge_monitor.windows.warm_up import warm_up
+from edge_monitor.windows.window import Window
+
+NOT_ABOUT_THE_MODE = ("idle", "two_sources")  # These findings hold whatever the tags say.
+EVIDENCE_DECIMALS = 3
+
+
+class ByMode(Detector):
+    def __init__(self, bundle: Bundle, detectors: Sequence[Detector]) -> None:
+        self._manifest = manifest = bundle.manifest
+        self._detectors = detectors
+        self._shaper = Shaper(bundle)
+        self._sensors = [each.sensor for each in manifest.inputs]
+        self._bundles = [Bundle(each.manifest, b"", b"", {}) for each in bundle.by_mode]
+        parts = [bundle.part(f"durations{mode}") for mode in range(len(detectors))]
+        self._durations = [Durations(**part) for part in parts if part]
+        components = {}
+        for detector in detectors:
+            components |= detector.machine.components
+        self.machine = structs.replace(manifest.machine, components=components)
+
+    @property
+    def device(self) -> str:
+        return self._detectors[0].device
+
+    @property
+    def problems(self) -> list[str]:
+        return sorted({problem for each in self._detectors for problem in each.problems})
+
+    def rehearse(self, window: Window) -> None:
+        self._shaper.shape(window, {})
+        for detector, bundle in zip(self._detectors, self._bundles, strict=True):
+            detector.rehearse(warm_up(bundle))
+
+    def judge(self, windows: Sequence[Window]) -> list[Judgement]:
+        """Each mode's model takes its windows as one batch."""
+        tags = [self._shaper.read_tags(window) for window in windows]
+        known = [self._shaper.shape(*pair) for pair in zip(windows, tags, strict=True)]
+        # Any mode's model can tell whether the machine is at rest.
+        shaped = [
+            each or self._shaper.shape(window, self._manifest.modes[0].tags)
+            for each, window in zip(known, windows, strict=True)
+        ]
+        judgements = {}
+        for mode, detector in enumerate(self._detectors):
+            own = {n: each for n, each in enumerate(shaped) if each and each.mode == mode}
+            if not own:
+                continue
+            batch = [self._for_model(windows[n], each) for n, each in own.items()]
+            for (n, each), judgement in zip(own.items(), detector.judge(batch), strict=True):
+                judgement = self._retell(windows[n], tags[n], each, judgement)
+                if not known[n] and judgement.finding not in NOT_ABOUT_THE_MODE:
+                    judgement = self._without_mode(tags[n], judgement)
+                judgements[n] = judgement
+        return [judgements[n] for n in range(len(windows))]
+
+    def _for_model(self, window: Window, shaped: Shaped) -> Window:
+        manifest = self._bundles[shaped.mode].manifest
+        streams = shaped.streams
+        kind = window.span.kind
+        if shaped.phases:
+            durations = self._durations[shaped.mode]
+            is_cycle = kind != "unclaimed"
+            timings = durations.as_inputs(
+                self._timed(shaped.phases) if is_cycle else durations.means
+            )
+            streams = streams | {name: Stream(np.float32([x])) for name, x in timings.items()}
+            kind = "whole" if is_cycle else kind
+        return window._replace(
+            span=Span(0.0, manifest.machine.window.seconds, kind),
+            streams=[streams[each.sensor] for each in manifest.inputs],
+        )
+
+    def _timed(self, phases: Phases) -> Doubles:
+        return self._durations[phases.mode].completed(phases.durations, phases.are_timed)
+
+    def _retell(self, window: Window, tags: Tags, shaped: Shaped, inner: Judgement) -> Judgement:
+        names = [each.sensor for each in self._bundles[shaped.mode].manifest.inputs]
+        problems = {
+            self._sensors.index(names[sensor]): problem
+            for sensor, problem in inner.problems.items()
+            if names[sensor] in self._sensors
+        }
+        absent = [name for name in self._shaper.tags if name not in tags]
+        problems |= {self._shaper.tags[name]: NO_DATA for name in absent}
+        reasons = inner.reasons + [f"{name}: {NO_DATA.detail}" for name in absent]
+        judgement = inner._replace(problems=problems, reasons=reasons)
+        if not inner.verdicts:
+            is_unclaimed = inner.finding == "no_cycle" and window.span.kind == "unclaimed"
+            if is_unclaimed and self._shaper.stands_between_cycles(window):
+                dead = {sensor: each for sensor, each in problems.items() if each == NO_DATA}
+                return Judgement("idle", dead, [AT_REST], {})
+            return judgement
+        judgement = judgement._replace(mode=self._manifest.modes[shaped.mode].name)
+        return self._with_timing(judgement, shaped.phases) if shaped.phases else judgement
+
+    def _without_mode(self, tags: Tags, judgement: Judgement) -> Judgement:
+        """A model of another mode can vouch for nothing but a sensor's absence."""
+        absent = {sensor: each for sensor, each in judgement.problems.items() if each == NO_DATA}
+        if any(math.isnan(value) for value in tags.values()):
+            cause = "the mode changed within the window"
+        elif lacking := [name for name in self._shaper.tags if name not in tags]:
+            cause = f"the mode cannot be told without {', '.join(lacking)}"
+        else:
+            cause = f"{mode_name(tags)} is a mode that training never had"
+        return Judgement("unknown_mode", absent, [cause], {})
+
+    def _with_timing(self, judgement: Judgement, phases: Phases) -> Judgement:
+        delay = self._durations[phases.mode].oddest(self._timed(phases))
+        verdicts = {
+            name: self._in_cycle_terms(verdict, phases, delay)
+            for name, verdict in judgement.verdicts.items()
+        }
+        judgement = judgement._replace(verdicts=verdicts)
+        is_explained = any(verdict.evidence for verdict in verdicts.values())
+        if delay.score <= 1 or is_explained:
+            return judgement
+        reasons = [*judgement.reasons, delay.words]
+        return judgement._replace(finding=judgement.finding or "changed_timing", reasons=reasons)
+
+    def _in_cycle_terms(self, verdict: Verdict, phases: Phases, delay: Delay) -> Verdict:
+        """Under an anomaly model, an unusual timing is an anomaly by itself."""
+        evidence = verdict.evidence and self._evidence(verdict.evidence, phases, delay)
+        if verdict.score is None or delay.score <= verdict.score:
+            return structs.replace(verdict, evidence=evidence)
+        if delay.score <= 1 and not verdict.severity:
+            return verdict  # A sensor is missing, so it cannot be called healthy.
+        (component,) = self._manifest.machine.components.values()
+        if delay.score > 1:
+            evidence = self._evidence(
+                Evidence(evidence.sensors if evidence else [], (0, 0)), phases, delay
+            )
+        return anomaly_verdict(component, delay.score, evidence)
+
+    def _evidence(self, inner: Evidence, phases: Phases, delay: Delay) -> Evidence:
+        sensors = [name for name in inner.sensors if name in self._sensors]
+        is_about_timing = len(sensors) < len(inner.sensors) or not sensors or delay.score > 1
+        seconds = phases.actual_times(np.array(inner.seconds, float))
+        if not sensors or inner.seconds[0] == inner.seconds[1]:
+            seconds = phases.times_of(delay.phase)
+        if not sensors:  # The sensors that show the phases are the ones that timed it.
+            assert self._shaper.patterns
+            sensors = [self._sensors[self._shaper.patterns.guides.sensors[0]]]
+        start, end = seconds.clip(min=0).round(EVIDENCE_DECIMALS).tolist()
+        return Evidence(sensors, (start, end), delay.words if is_about_timing else inner.detail)
+
+
+def mode_name(tags: Tags) -> str:
+    return ", ".join(f"{name} {value:.7g}" for name, value in tags.items())

@@ -1,0 +1,95 @@
+"""From a window as it was cut to what its mode's model takes, in training as in service."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_monitor.base.arrays import Floats
+from edge_monitor.config.bundle import Bundle
+from edge_monitor.phases.common_shape import PhaseFinder, Phases
+from edge_monitor.phases.frames import Signal
+from edge_monitor.phases.pattern import load_patterns
+from edge_monitor.windows.ring import Stream
+from edge_monitor.windows.window import Window
+
+Tags = dict[str, float]  # Each mode tag has this value.
+
+
+class Shaped(NamedTuple):
+    mode: int
+    streams: dict[str, Stream]  # The keys are sensors. No mode tag is among them.
+    phases: Phases | None  # Only a cycle has phases.
+
+
+class Shaper:
+    def __init__(self, bundle: Bundle) -> None:
+        manifest = bundle.manifest
+        self._modes = manifest.modes
+        self._sensors = [each.sensor for each in manifest.inputs]
+        self.tags = {name: self._sensors.index(name) for name in self._modes[0].tags}
+        self.patterns = load_patterns(bundle)
+        if self.patterns:
+            self._finder = PhaseFinder(self.patterns.guides, self.patterns.by_mode)
+
+    def read_tags(self, window: Window) -> Tags:
+        """It lacks the tags that have no sample. One that changes in a sliding window is NaN."""
+        tags = {}
+        for name, sensor in self.tags.items():
+            value = tag_value(window.streams[sensor].samples(), may_change=bool(self.patterns))
+            if value is not None:
+                tags[name] = value
+        return tags
+
+    def shape(self, window: Window, tags: Tags) -> Shaped | None:
+        """None if the tags show no mode of training. Where they are absent, the signals decide."""
+        modes = [n for n, mode in enumerate(self._modes) if tags.items() <= mode.tags.items()]
+        streams = dict(zip(self._sensors, window.streams, strict=True))
+        for name in self.tags:
+            del streams[name]
+        if not self.patterns:
+            return Shaped(modes[0], streams, None) if len(modes) == 1 else None
+        if not modes:
+            return None
+        phases = self._find_phases(window, modes)
+        shapes = {name: _common_shape(stream, phases) for name, stream in streams.items()}
+        return Shaped(phases.mode, shapes, phases)
+
+    def stands_between_cycles(self, window: Window) -> bool:
+        """Whether the machine waits throughout, as it did between the cycles of training."""
+        if not self.patterns or not self.patterns.habits.waits_between:
+            return False
+        return self._finder.is_at_home(self._guides(window), window.span.end - window.span.start)
+
+    def _find_phases(self, window: Window, modes: list[int]) -> Phases:
+        assert self.patterns
+        seconds = window.span.end - window.span.start
+        if window.span.kind != "unclaimed":
+            return self._finder.find(self._guides(window), seconds, modes)
+        # It has no phases, and is only to be looked at for rest and for dead sensors.
+        knots = self.patterns.by_mode[modes[0]].knots
+        return Phases(modes[0], knots, knots * seconds / knots[-1])
+
+    def _guides(self, window: Window) -> list[Signal]:
+        assert self.patterns
+        return [_signal(window.streams[sensor]) for sensor in self.patterns.guides.sensors]
+
+
+def tag_value(samples: Floats, may_change: bool) -> float | None:
+    """The commonest value, since the tag of a cycle may well change near its start or its end."""
+    values, counts = np.unique(samples[np.isfinite(samples)], return_counts=True)
+    if len(values) > 1 and not may_change:
+        return np.nan
+    return float(f"{values[counts.argmax()]:.7g}") if len(values) else None
+
+
+def _signal(stream: Stream) -> Signal:
+    """The margin before the cycle is part of it, as far as it has samples."""
+    margin = stream.padded[: stream.margin]
+    absent = np.flatnonzero(np.isfinite(margin)).min(initial=stream.margin)
+    values = stream.padded[absent : len(stream.padded) - stream.margin]
+    return Signal(values, stream.hz, stream.offset - (stream.margin - absent) / stream.hz)
+
+
+def _common_shape(stream: Stream, phases: Phases) -> Stream:
+    points = max(1, round(phases.usual[-1] * stream.hz))
+    return Stream(phases.common_shape(_signal(stream), points), overlapping=stream.overlapping)

@@ -1,0 +1,1 @@
+"""Cycles that vary: where their phases lie, and their common shape."""

@@ -1,0 +1,129 @@
+"""Brings a cycle of any length to the shape of its mode's usual cycle.
+
+Each edge is moved to its usual time. The signal beside an edge keeps its own pace, since a valve
+switches and a pressure settles no faster in a quick cycle. Only the middle of a phase is stretched
+or squeezed. Samples are picked and never blended, so their noise and their holes stay as they are.
+A cycle with the usual timing comes out unchanged.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_monitor.base.arrays import Doubles, Flags, Floats
+from edge_monitor.phases.edges import time_edges
+from edge_monitor.phases.frames import Guides, Signal, with_slopes
+from edge_monitor.phases.matching import Matcher
+from edge_monitor.phases.pattern import Pattern
+from edge_monitor.phases.pauses import (
+    NO_PAUSES,
+    find_pauses,
+    less_pauses,
+    with_pauses,
+    without_pauses,
+)
+
+RIGID = 0.4  # This share of a phase, at each of its ends, is not stretched.
+BESIDE_A_PAUSE = 0.04  # This is a share of the usual cycle.
+NEARLY_ALWAYS = 0.9
+
+
+class Phases(NamedTuple):
+    """Where one cycle's phases lie. Times are seconds from its start."""
+
+    mode: int
+    usual: Doubles  # These are the knots of the mode's pattern,
+    actual: Doubles  # and these are the same moments of this cycle, were it never paused.
+    pauses: Doubles = NO_PAUSES
+
+    @property
+    def end(self) -> float:
+        return float(with_pauses(self.actual, self.pauses)[-1])
+
+    @property
+    def durations(self) -> Doubles:
+        """Seconds of each phase. A pattern without edges is all one phase."""
+        durations = np.diff(self.actual)
+        return durations[1:-1] if len(durations) > 1 else durations
+
+    @property
+    def usual_stops(self) -> Doubles:
+        """Where in the common shape each pause lies."""
+        if not len(self.pauses):
+            return np.zeros(0)
+        return np.interp(less_pauses(self.pauses[:, 0], self.pauses), self.actual, self.usual)
+
+    @property
+    def are_timed(self) -> Flags:
+        """Stopping and starting again take time too, so a phase beside a pause says nothing."""
+        reach = BESIDE_A_PAUSE * self.usual[-1]
+        stops = self.usual_stops[:, None]
+        is_near = (stops > self.usual[:-1] - reach) & (stops < self.usual[1:] + reach)
+        are_timed: Flags = ~is_near.any(0)
+        return are_timed[1:-1] if len(are_timed) > 1 else are_timed
+
+    def times_of(self, phase: int) -> Doubles:
+        """When that phase began and ended."""
+        first = phase + 1 if len(self.actual) > 2 else 0
+        return with_pauses(self.actual[first : first + 2], self.pauses)
+
+    def actual_times(self, times: Doubles) -> Doubles:
+        """From times of the common shape to those of this cycle."""
+        rigid = RIGID * np.minimum(np.diff(self.usual), np.diff(self.actual))
+
+        def corners(knots: Doubles) -> Doubles:
+            by_phase = [knots[:-1], knots[:-1] + rigid, knots[1:] - rigid]
+            return np.append(np.column_stack(by_phase), knots[-1])
+
+        return with_pauses(np.interp(times, corners(self.usual), corners(self.actual)), self.pauses)
+
+    def common_shape(self, signal: Signal, points: int) -> Floats:
+        times = np.arange(points) * self.usual[-1] / points
+        shape = signal.at(self.actual_times(times))
+        # No two cycles stop and start again alike, so a straight line stands in for that.
+        reach = BESIDE_A_PAUSE * self.usual[-1]
+        for stop in self.usual_stops.tolist():
+            edge = self.usual[np.abs(self.usual - stop).argmin()]
+            is_beside = np.abs(times - (edge if abs(edge - stop) < reach else stop)) < reach
+            if not is_beside.all():
+                shape[is_beside] = np.interp(times[is_beside], times[~is_beside], shape[~is_beside])
+        return shape
+
+
+class PhaseFinder:
+    def __init__(self, guides: Guides, by_mode: Sequence[Pattern]) -> None:
+        self._guides = guides
+        self._patterns = by_mode
+        self._matcher = Matcher([pattern.places for pattern in by_mode])
+
+    def find(self, signals: Sequence[Signal], seconds: float, modes: Sequence[int]) -> Phases:
+        """`signals` has one for each guide. The mode is that of `modes` which fits best."""
+        frame = self._guides.frame
+        early = max(0, int(-min(signal.start for signal in signals) / frame))
+        features = with_slopes(self._guides.levels(signals, -early * frame, seconds))
+        # The cycle may begin as much after its mark as before it.
+        match = self._matcher.match(features, 2 * early, modes)
+        pattern = self._patterns[match.mode]
+        edges = pattern.edges
+        pauses = find_pauses(match.is_paused, -early * frame, frame)
+        if not len(edges.times):
+            ends = less_pauses(np.array([0.0, seconds]), pauses)
+            return Phases(match.mode, pattern.knots, ends, pauses)
+        middles = (np.arange(len(match.frames)) + 0.5) * frame
+        rough = np.interp(
+            edges.times, middles, less_pauses((match.frames + 0.5 - early) * frame, pauses)
+        )
+        signals = [without_pauses(signal, pauses) for signal in signals]
+        times = time_edges(self._guides, signals, edges, rough)
+        return Phases(match.mode, pattern.knots, with_lead_and_tail(times, pattern.knots), pauses)
+
+    def is_at_home(self, signals: Sequence[Signal], seconds: float) -> bool:
+        """Whether the machine stands throughout as it does at the start or the end of a cycle."""
+        misfits = self._matcher.misfits(with_slopes(self._guides.levels(signals, 0.0, seconds)))
+        return bool(self._matcher.is_at_home(misfits).mean() > NEARLY_ALWAYS)
+
+
+def with_lead_and_tail(times: Doubles, knots: Doubles) -> Doubles:
+    """Those two keep their usual lengths, so that neither a mark nor a pause matters."""
+    return np.concatenate([[times[0] - knots[1]], times, [times[-1] + knots[-1] - knots[-2]]])

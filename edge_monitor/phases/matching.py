@@ -1,0 +1,223 @@
+"""Matches frames with the places of patterns, by dynamic time warping.
+
+A *path* goes through a pattern's places in order, and gives every frame at least one of them. From
+one frame to the next it moves on by one place for free. Staying, or passing a further place within
+the same frame, costs that place's penalty. Each pairing also costs its *misfit*: how much worse the
+frame fits that place than the one that it fits best. So a fault that shifts all levels costs
+little, and a machine at rest cannot pass for a cycle, since it misfits most places.
+
+At some places the machine may *pause*, as when an operator stops it to set the part straight. A
+frame then costs only what its slopes do, whatever its levels are.
+
+The places of all modes lie end to end, and `bounds` says where each mode's begin.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
+from edge_monitor.base.kernel import kernel
+from edge_monitor.phases.pattern import Places
+
+LEAST_SPREAD = 0.05  # This is in swings of the guide.
+WORST_FIT = 4.5  # No feature costs more than at three spreads, so a bad sensor is outvoted.
+FORGIVEN = 0.2  # A frame may have this share of the worst cost at every place, and yet no misfit.
+NO_SAMPLES = 0.2  # A frame without samples has this share of the worst cost as its misfit.
+AT_HOME = 0.05  # With this share at a first or last place, the machine stands between cycles.
+MOVE_ON, STAY, PASS, PAUSE = range(4)
+MOVEMENT = -1  # After the places, this column of the misfits has what a frame costs in a pause.
+NOT_FOUND = -1
+
+
+class Match(NamedTuple):
+    mode: int
+    cost: float
+    frames: Doubles  # The path is at each place in this frame, on average.
+    is_paused: Flags  # Each frame has a flag.
+
+
+class Matcher:
+    def __init__(self, by_mode: Sequence[Places]) -> None:
+        self.bounds = np.cumsum([0, *(len(places.penalties) for places in by_mode)])
+        self.penalties = np.concatenate([places.penalties for places in by_mode])
+        self.pause_costs = np.concatenate([places.pause_costs for places in by_mode])
+        self._means = np.concatenate([places.means for places in by_mode], axis=1)
+        spreads = np.concatenate([places.spreads for places in by_mode], axis=1)
+        self._weights = (0.5 / spreads**2).astype(np.float32)
+        # Without this, a place whose features scatter widely would fit anything.
+        self._vagueness = np.log(spreads / LEAST_SPREAD).astype(np.float32)
+        self._home_places = np.concatenate([self.bounds[:-1], self.bounds[1:] - 1])
+        self._home_misfit = AT_HOME * WORST_FIT * len(spreads) + 1
+
+    def misfits(self, features: Floats) -> Floats:
+        """(frame, place), and a last column of `MOVEMENT`."""
+        return _misfits(features, self._means, self._weights, self._vagueness)
+
+    def is_at_home(self, misfits: Floats) -> Flags:
+        """Which frames look like the start or the end of a cycle."""
+        at_home: Flags = misfits[:, self._home_places].min(1) < self._home_misfit
+        return at_home
+
+    def match(self, features: Floats, spare: int = 0, modes: Sequence[int] = (0,)) -> Match:
+        """The best path to the last frame. It may leave out up to `spare` frames at the start."""
+        misfits = self.misfits(features)
+        matches = []
+        for each in modes:
+            own = slice(self.bounds[each], self.bounds[each + 1])
+            penalties = self.penalties[own].copy()
+            penalties[[0, -1]] = 0  # The machine may wait before its cycle, and after it.
+            path = _best_path(misfits, own.start, penalties, self.pause_costs[own], spare)
+            matches.append(Match(each, *path))
+        return min(matches, key=lambda match: match.cost)
+
+
+@kernel
+def _misfits(features: Floats, means: Floats, weights: Floats, vagueness: Floats) -> Floats:
+    misfits = np.zeros((len(features), means.shape[1] + 1), np.float32)
+    worst = WORST_FIT * len(means)
+    for frame in range(len(features)):
+        row = misfits[frame, :MOVEMENT]
+        present = 0
+        for feature in range(len(means)):
+            value = features[frame, feature]
+            if math.isfinite(value):
+                present += 1
+                if 2 * feature >= len(means):
+                    misfits[frame, MOVEMENT] += min(0.5 * (value / LEAST_SPREAD) ** 2, WORST_FIT)
+                for place in range(len(row)):
+                    distance = weights[feature, place] * (value - means[feature, place]) ** 2
+                    row[place] += min(distance + vagueness[feature, place], np.float32(WORST_FIT))
+        if present:
+            row *= np.float32(len(means) / present)
+            row -= np.float32(min(row.min(), FORGIVEN * worst))
+        else:
+            misfits[frame] = NO_SAMPLES * worst
+    return misfits
+
+
+@kernel
+def _step(
+    misfits: Floats,
+    first: int,
+    penalties: Floats,
+    pause_costs: Floats,
+    costs: Doubles,
+    moves: NDArray[np.int8],
+    entry_cost: float,
+) -> None:
+    """Takes the best path to each of a mode's places on by one frame, and notes its move.
+
+    `misfits` is the frame's, and the mode's places begin at `first` in it.
+    """
+    moving_on = entry_cost
+    passing = math.inf
+    for place in range(len(costs)):
+        best = moving_on
+        moves[place] = MOVE_ON
+        if costs[place] + penalties[place] < best:
+            best = costs[place] + penalties[place]
+            moves[place] = STAY
+        if passing + penalties[place] < best:
+            best = passing + penalties[place]
+            moves[place] = PASS
+        best += misfits[first + place]
+        pausing = costs[place] + pause_costs[place] + misfits[MOVEMENT]
+        if pausing < best:
+            best = pausing
+            moves[place] = PAUSE
+        moving_on = costs[place]
+        passing = best
+        costs[place] = best
+
+
+@kernel
+def _best_path(
+    misfits: Floats, first: int, penalties: Floats, pause_costs: Floats, spare: int
+) -> tuple[float, Doubles, Flags]:
+    places = len(penalties)
+    costs = np.full(places, math.inf)
+    moves = np.empty((len(misfits), places), np.int8)
+    for frame in range(len(misfits)):
+        entry_cost = 0.0 if frame <= spare else math.inf
+        _step(misfits[frame], first, penalties, pause_costs, costs, moves[frame], entry_cost)
+    totals = np.zeros(places)
+    counts = np.zeros(places)
+    is_paused = np.zeros(len(misfits), np.bool_)
+    frame = len(misfits) - 1
+    place = places - 1
+    while place >= 0:
+        move = moves[frame, place]
+        if move == PAUSE:
+            is_paused[frame] = True
+        else:
+            totals[place] += frame
+            counts[place] += 1
+        if move != PASS:
+            frame -= 1
+        if move in (MOVE_ON, PASS):
+            place -= 1
+    return costs[-1], totals / counts, is_paused
+
+
+@kernel
+def follow(
+    misfits: Floats,
+    first_frame: int,
+    bounds: Integers,
+    penalties: Floats,
+    pause_costs: Floats,
+    limits: Doubles,
+    lead: int,
+    longest: int,
+    costs: Doubles,
+    starts: Integers,
+) -> tuple[int, int]:
+    """Takes on the paths in `costs` and `starts`, which may begin at any frame.
+
+    It stops at the first frame that ends a cycle, and returns how many frames it took and the last
+    place of that cycle's mode. A cycle has ended once its last place explains the frames since its
+    start better than any other place does. `limits` has one for each place.
+    """
+    moves = np.empty(len(costs), np.int8)
+    for row in range(len(misfits)):
+        frame = first_frame + row
+        for mode in range(len(bounds) - 1):
+            own = slice(bounds[mode], bounds[mode + 1])
+            first = bounds[mode]
+            _step(
+                misfits[row], first, penalties[own], pause_costs[own], costs[own], moves[own], 0.0
+            )
+            _carry_starts(starts[own], moves[own], frame)
+        for place in range(len(costs)):
+            if costs[place] > limits[place] or frame - starts[place] > longest:
+                costs[place] = math.inf
+        for mode in range(len(bounds) - 1):
+            last = bounds[mode + 1] - 1
+            if costs[last] < math.inf and _is_best(costs, starts, last, lead):
+                return row + 1, last
+    return len(misfits), NOT_FOUND
+
+
+@kernel
+def _carry_starts(starts: Integers, moves: NDArray[np.int8], frame: int) -> None:
+    moving_on = frame
+    for place in range(len(starts)):
+        before = starts[place]
+        if moves[place] == MOVE_ON:
+            starts[place] = moving_on
+        elif moves[place] == PASS:
+            starts[place] = starts[place - 1]
+        moving_on = before
+
+
+@kernel
+def _is_best(costs: Doubles, starts: Integers, place: int, lead: int) -> bool:
+    """Paths that began much later have had fewer frames to explain, and so do not count."""
+    for rival in range(len(costs)):
+        if costs[rival] < costs[place] and starts[rival] <= starts[place] + lead:
+            return False
+    return True

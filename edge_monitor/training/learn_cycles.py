@@ -1,0 +1,162 @@
+"""Learns the patterns of a recording's cycles, and tells whether they vary at all."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_monitor.base.arrays import Flags, Integers
+from edge_monitor.config.bundle import Input
+from edge_monitor.config.machine import Machine
+from edge_monitor.phases.frames import Signal
+from edge_monitor.phases.pattern import Habits, Patterns
+from edge_monitor.phases.pauses import with_pauses
+from edge_monitor.training.examples import Examples
+from edge_monitor.training.find_modes import (
+    split_in_two,
+)
+from edge_monitor.training.learn_guides import CYCLES_LOOKED_AT, Cycle, guides_of, learn_guides
+from edge_monitor.training.learn_pattern import Learnt, learn_pattern
+
+ENOUGH_WINDOWS = 600  # The modes are looked for in so many,
+ENOUGH_CYCLES = 200  # and a mode's pattern is learnt from so many.
+MAX_FOUND_MODES = 8
+ENOUGH_HEALTHY = 50
+MARGIN = 0.05  # A cycle comes with this share of `seconds` from before its mark.
+LONGEST_CYCLE = 6  # The samples after so many times `seconds` are not looked at.
+SLOW_SENSOR = 0.1  # A sensor is slow if its period is over this share of `seconds`.
+# Cycles vary if, in this share of them, edges are off by this share of `seconds` and these steps.
+OFTEN = 0.05
+LEAST_VARIATION = 0.0025
+LEAST_STEPS = 1.5
+NEARLY_WHOLE = 0.98  # Three quarters of the cycles of a fixed machine last this share of `seconds`.
+LONGEST_QUANTILE = 0.99
+PAUSE = 0.1  # This share of `seconds` between two cycles is a silence or a wait.
+
+
+def healthiest(labels: Integers) -> Flags:
+    """The healthy windows or, where those are few, the ones with the fewest faults."""
+    faults = np.count_nonzero(labels, axis=1)
+    enough = min(ENOUGH_HEALTHY, len(faults) // 4 + 1)
+    chosen: Flags = faults <= np.sort(faults)[enough - 1]
+    return chosen
+
+
+def thinned(chosen: Integers, enough: int) -> Integers:
+    """They are drawn at random, since recipes may well take turns."""
+    return np.sort(np.random.default_rng(0).permutation(chosen)[:enough])
+
+
+class LearntMode(NamedTuple):
+    chosen: Integers  # These examples were learnt from.
+    learnt: Learnt
+
+
+class CycleLearner:
+    def __init__(
+        self, examples: Examples, machine: Machine, inputs: list[Input], tags: list[str]
+    ) -> None:
+        self._examples = examples
+        self._recording = recording = examples.recording
+        self._rows = examples.cycles()[0]
+        self._seconds = seconds = machine.window.seconds
+        self._sensors = [each.sensor for each in inputs]
+        self._times = recording.times(None, 0.0, 0.0)
+        rates = [recording.hz(sensor) for sensor in self._sensors]
+        periods = [1 / hz for hz in rates if 1 / hz <= SLOW_SENSOR * seconds]
+        self._period = max(periods, default=1 / rates[0])
+        candidates = [
+            number
+            for number, name in enumerate(self._sensors)
+            if name not in tags and machine.sensors[name].kind != "condition"
+        ]
+        some = thinned(np.arange(len(examples)), CYCLES_LOOKED_AT)
+        cycles = [self._cycle(n, range(len(inputs))) for n in some]
+        guides = learn_guides(cycles, seconds, candidates)
+        # With none, the fastest sensor at least shows where the samples pause.
+        self._guides = guides or guides_of([0], [math.inf], rates[0], seconds)
+
+    def learn(self, chosen: Integers, enough: int = ENOUGH_CYCLES) -> LearntMode:
+        chosen = thinned(chosen, enough)
+        healthy = healthiest(self._examples.labels[chosen])
+        learnt = learn_pattern(
+            self._guides, self._guided(chosen), healthy, self._seconds, self._period
+        )
+        return LearntMode(chosen, learnt)
+
+    def learn_modes(self) -> list[LearntMode]:
+        """With no tag: splits the cycles at each gap between them, until none is left."""
+        everything = thinned(np.arange(len(self._examples)), ENOUGH_WINDOWS)
+        waiting = [everything]
+        modes: list[LearntMode] = []
+        while waiting:
+            mode = self.learn(waiting.pop(), ENOUGH_WINDOWS)
+            chosen = mode.chosen
+            labels = self._examples.labels[chosen]
+            cycles = self._guided(chosen)
+            beyond = split_in_two(self._guides, cycles, mode.learnt.phases, labels, len(everything))
+            if beyond is None or len(modes) + len(waiting) + 2 > MAX_FOUND_MODES:
+                modes.append(mode)
+            else:
+                waiting += [chosen[beyond], chosen[~beyond]]
+        return sorted(modes, key=lambda mode: int(mode.chosen[0]))
+
+    def is_fixed(self, mode: LearntMode) -> bool:
+        """Whether the cycles all last `seconds`, and only faults move their edges."""
+        seconds = self._seconds
+        if np.quantile(self._recording.durations()[self._rows], 0.25) < NEARLY_WHOLE * seconds:
+            return False
+        times = np.array(
+            [with_pauses(each.actual[1:-1], each.pauses) for each in mode.learnt.phases]
+        )
+        if not times.size:
+            return True
+        if np.median(times[:, -1]) > seconds:
+            return False
+        for states in self._examples.labels[mode.chosen].T:
+            for state in np.unique(states):
+                times[states == state] -= np.median(times[states == state], axis=0)
+        tolerance = max(LEAST_VARIATION * seconds, LEAST_STEPS * self._guides.step)
+        # A phase of another length moves every later edge, and so always the last.
+        is_off = np.abs(times) > tolerance
+        return bool((is_off[:, -1] | (is_off.mean(1) > 0.5)).mean() <= OFTEN)
+
+    def patterns(self, modes: list[LearntMode]) -> Patterns:
+        rows = np.concatenate([self._rows[mode.chosen] for mode in modes])
+        ends = np.array([phases.end for mode in modes for phases in mode.learnt.phases])
+        sent = np.array([self._sent(row) for row in rows])
+        until_next = np.diff(self._times, append=math.inf)[rows]
+        pause = PAUSE * self._seconds
+        is_file_per_cycle = self._recording.starts is None and self._recording.lasted is not None
+        habits = Habits(
+            longest=float(np.quantile(ends, LONGEST_QUANTILE)),
+            falls_silent=is_file_per_cycle or bool((until_next > sent + pause).mean() > 0.5),
+            waits_between=bool((sent > ends + pause).mean() > OFTEN),
+        )
+        return Patterns(self._guides, [mode.learnt.pattern for mode in modes], habits)
+
+    def _guided(self, chosen: Integers) -> list[Cycle]:
+        return [self._cycle(example, self._guides.sensors) for example in chosen]
+
+    def _sent(self, row: int) -> float:
+        """For how many seconds samples went on after the row's mark."""
+        fastest = self._sensors[0]
+        return len(self._recording.cycle(row)[fastest]) / self._recording.hz(fastest)
+
+    def _cycle(self, example: int, sensors: Iterable[int]) -> Cycle:
+        """It begins a little before its mark, if the cycle before it leads up to that."""
+        recording = self._recording
+        row = self._rows[example]
+        own = recording.cycle(row)
+        gap = self._times[row] - self._times[row - 1] - self._sent(row - 1) if row else math.inf
+        before = recording.cycle(row - 1) if abs(gap) < self._period / 2 else None
+        signals = []
+        for name in (self._sensors[sensor] for sensor in sensors):
+            hz = recording.hz(name)
+            margin = (
+                before[name][-math.ceil(MARGIN * self._seconds * hz) :] if before else own[name][:0]
+            )
+            values = own[name][: math.ceil(LONGEST_CYCLE * self._seconds * hz)]
+            signals.append(Signal(np.concatenate([margin, values]), hz, -len(margin) / hz))
+        return signals

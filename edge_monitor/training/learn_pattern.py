@@ -1,0 +1,247 @@
+"""Learns the pattern of one mode from its cycles.
+
+The cycle that is most like the others is the first draft. All are matched with it and averaged,
+which shows the edges. Each edge is then timed in every cycle, and the pattern is made anew from the
+cycles in their common shape.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_monitor.base.arrays import Doubles, Flags, Floats
+from edge_monitor.phases.common_shape import Phases, with_lead_and_tail
+from edge_monitor.phases.frames import SLOPE_FRAMES, Guides, with_slopes
+from edge_monitor.phases.matching import LEAST_SPREAD, MOVEMENT, Matcher
+from edge_monitor.phases.pattern import Pattern, Places
+from edge_monitor.phases.pauses import find_pauses, without_pauses
+from edge_monitor.training.learn_edges import learn_edges, quantile_of_present
+from edge_monitor.training.learn_guides import Cycle
+
+DRAFT_QUANTILES = [0.05, 0.15, 0.25, 0.35, 0.45, 0.5, 0.55]  # Cycles of these lengths are tried,
+TRIALS = 20  # each against so many others.
+DRAFT_SPREAD = 0.15
+DRAFT_PENALTY = 0.5
+DRAFT_PAUSE_COST = 1.5  # It is above the penalty, so that a long phase that fits is no pause.
+LEAST_PAUSE = 0.04  # This is a share of `seconds`.
+PAUSE_REACH = 3  # A pause may lie so many places from those of training.
+PAUSE_COST = 0.1
+ROUNDS = 2
+SPREAD_QUANTILE = 0.85  # In a normal distribution, that share lies within this many spreads:
+SPREADS_AT_QUANTILE = 1.44
+STILL = 0.1  # Signals stand still if none moves by this many swings.
+KEPT_STILL = 0.1  # A cycle keeps this share of `seconds` after its last movement.
+SHORT_QUANTILE = 0.05  # The lead and the tail are as short as in this share of the cycles.
+LONGEST_PENALTY = 2.0
+# A still phase is a wait if its durations range over these shares of its median and of the cycle.
+WAIT_OF_MEDIAN = 0.55
+WAIT_OF_CYCLE = 0.1
+# A match may cost this share of the least that a machine that stands still would.
+LIMIT_SHARE = 0.45
+MOST_FOUND = 0.8  # If fewer of the cycles are within that limit, the signals cannot find cycles.
+NO_LIMIT = -1.0
+
+
+class Learnt(NamedTuple):
+    pattern: Pattern
+    phases: list[Phases]  # Each cycle has them.
+
+
+def learn_pattern(
+    guides: Guides, cycles: Sequence[Cycle], healthy: Flags, seconds: float, period: float
+) -> Learnt:
+    """The common shape lasts a whole number of `period`s, so that every sensor fills it evenly."""
+    rng = np.random.default_rng(0)
+    # Live frames begin anywhere between two samples.
+    starts = guides.frame * rng.uniform(-0.5, 0.5, len(cycles))
+    levels = _levels(guides, cycles, starts, seconds)
+    draft = _first_draft([with_slopes(levels[cycle]) for cycle in np.flatnonzero(healthy)])
+    pauses = [
+        _pauses(draft, each, start, guides.frame, seconds)
+        for each, start in zip(levels, starts, strict=True)
+    ]
+    cycles = [
+        [without_pauses(signal, own) for signal in cycle]
+        for cycle, own in zip(cycles, pauses, strict=True)
+    ]
+
+    levels = _levels(guides, cycles, starts, seconds)
+    features = [with_slopes(each) for each in levels]
+    places = draft._replace(pause_costs=np.full_like(draft.penalties, np.inf))
+    for _ in range(ROUNDS):
+        paths = _paths(places, features)
+        matched = [
+            each[path.round().astype(int)] for each, path in zip(features, paths, strict=True)
+        ]
+        places = _places(np.array(matched), places.penalties)
+    times = (np.array(_paths(places, features)) + 0.5) * guides.frame + starts[:, None]
+    edges, edge_times = learn_edges(guides, cycles, places, times)
+
+    ends = np.array([len(each) for each in levels]) * guides.frame
+    durations = np.diff(np.column_stack([np.zeros(len(ends)), edge_times, ends]), axis=1)
+    knots = _usual_knots(durations[healthy], guides.frame, period)
+    if len(edges.times):
+        phases = [Phases(0, knots, with_lead_and_tail(each, knots)) for each in edge_times]
+    else:
+        phases = [Phases(0, knots, np.array([0, end])) for end in ends]
+    actual = np.diff([each.actual for each in phases], axis=1)
+    shapes = _common_shapes(guides, levels, starts, phases)
+    places = _places(shapes, _penalties(actual, knots, guides.frame, shapes.shape[1]))
+    waits = _waits(places, actual[healthy], knots, guides.frame)
+    phases = [each._replace(pauses=own) for each, own in zip(phases, pauses, strict=True)]
+    _allow_pauses(places, [phases[cycle] for cycle in np.flatnonzero(healthy)], guides.frame)
+    pattern = Pattern(
+        places=places,
+        edges=edges._replace(times=knots[1:-1]),
+        seconds=float(knots[-1]),
+        limit=_limit(places, shapes[healthy]),
+        waits=waits[1:-1] if len(waits) > 1 else np.zeros(1, bool),
+    )
+    return Learnt(pattern, phases)
+
+
+def _levels(
+    guides: Guides, cycles: Sequence[Cycle], starts: Doubles, seconds: float
+) -> list[Floats]:
+    """A cycle's samples go on until the next mark, so the rest after its work is left out."""
+    usual = round(seconds / guides.frame)
+    kept = max(1, round(KEPT_STILL * usual))
+    result = []
+    for cycle, start in zip(cycles, starts, strict=True):
+        levels = guides.levels(cycle, start, cycle[0].end)
+        has_moved = (np.abs(levels[kept:] - levels[:-kept]) > STILL).any(1)
+        # Movement just before the next mark may be the next cycle's.
+        has_moved = has_moved[: -kept // 2]
+        result.append(levels[: max(usual, np.flatnonzero(has_moved).max(initial=0) + kept + 1)])
+    return result
+
+
+def _first_draft(features: list[Floats]) -> Places:
+    """A draft may be paused anywhere, so one without a pause fits best."""
+    holes = np.array([np.isnan(each[SLOPE_FRAMES:]).mean() for each in features])
+    by_length = sorted(np.flatnonzero(holes <= np.median(holes)), key=lambda n: len(features[n]))
+    drafts = []
+    for share in DRAFT_QUANTILES:
+        means = _filled(features[by_length[int(share * len(by_length))]]).T.copy()
+        penalties = np.full(means.shape[1], DRAFT_PENALTY, np.float32)
+        pause_costs = np.full_like(penalties, DRAFT_PAUSE_COST)
+        pause_costs[[0, -1]] = np.inf
+        drafts.append(Places(means, np.full_like(means, DRAFT_SPREAD), penalties, pause_costs))
+    trials = features[:: len(features) // TRIALS + 1]
+
+    def cost(draft: Places) -> float:
+        matcher = Matcher([draft])
+        return float(np.log1p([matcher.match(each).cost for each in trials]).mean())
+
+    return min(drafts, key=cost)
+
+
+def _pauses(draft: Places, levels: Floats, start: float, frame: float, seconds: float) -> Doubles:
+    """A standstill at the levels that the draft has there is only a longer phase."""
+    match = Matcher([draft]).match(with_slopes(levels))
+    pauses = find_pauses(match.is_paused, start, frame)
+    is_pause = pauses[:, 1] - pauses[:, 0] > LEAST_PAUSE * seconds
+    for number, middle in enumerate(((pauses.mean(1) - start) / frame).astype(int)):
+        place = int(np.searchsorted(match.frames, middle))
+        nearby = draft.means[: levels.shape[1], max(0, place - PAUSE_REACH) : place + PAUSE_REACH]
+        is_pause[number] &= np.nan_to_num(np.abs(nearby.T - levels[middle])).max(1).min() > STILL
+    chosen: Doubles = pauses[is_pause]
+    return chosen
+
+
+def _allow_pauses(places: Places, phases: list[Phases], frame: float) -> None:
+    """Wherever more than one healthy cycle was paused, any cycle may be."""
+    counts = np.zeros(len(places.pause_costs))
+    for each in phases:
+        for place in (each.usual_stops / frame).astype(int):
+            counts[max(0, place - PAUSE_REACH) : place + PAUSE_REACH + 1] += 1
+    # A pause before the work or after it would only hold up the cycle's end.
+    first, last = phases[0].usual[[1, -2]] / frame if len(phases[0].usual) > 2 else (0, len(counts))
+    is_inside = (np.arange(len(counts)) > first + 1) & (np.arange(len(counts)) < last - PAUSE_REACH)
+    places.pause_costs[(counts > 1) & is_inside] = PAUSE_COST
+
+
+def _paths(places: Places, features: list[Floats]) -> list[Doubles]:
+    matcher = Matcher([places])
+    return [matcher.match(each).frames for each in features]
+
+
+def _places(matched: Floats, penalties: Floats) -> Places:
+    """From (cycle, place, feature). Medians are used, since some of the cycles are faulty."""
+    means = _filled(quantile_of_present(matched, 0.5))
+    deviations = np.nan_to_num(quantile_of_present(np.abs(matched - means), SPREAD_QUANTILE))
+    spreads = np.hypot(deviations / SPREADS_AT_QUANTILE, LEAST_SPREAD)
+    return Places(
+        means.T.copy(),
+        spreads.T.astype(np.float32, order="C"),
+        penalties,
+        np.full_like(penalties, np.inf),
+    )
+
+
+def _filled(features: Floats) -> Floats:
+    """A feature that is missing at a place is read off its neighbours."""
+    filled = np.zeros(features.shape, np.float32)
+    places = np.arange(len(features))
+    for column, values in zip(filled.T, features.T, strict=True):
+        if (present := np.isfinite(values)).any():
+            column[:] = np.interp(places, places[present], values[present])
+    return filled
+
+
+def _usual_knots(durations: Doubles, frame: float, period: float) -> Doubles:
+    """`durations` is (cycle, phase), with the lead and the tail."""
+    usual = np.median(durations, axis=0)
+    if len(usual) > 1:
+        usual[[0, -1]] = np.quantile(durations[:, [0, -1]], SHORT_QUANTILE, axis=0)
+    knots = np.append(0.0, np.cumsum(usual.clip(min=frame)))
+    whole_periods = round(knots[-1] / period) * period
+    knots[-1] = whole_periods if whole_periods > knots[-2] + frame / 2 else whole_periods + period
+    return knots
+
+
+def _common_shapes(
+    guides: Guides, levels: list[Floats], starts: Doubles, phases: list[Phases]
+) -> Floats:
+    """(cycle, place, feature)"""
+    places = max(2, round(phases[0].usual[-1] / guides.frame))
+    middles = (np.arange(places) + 0.5) * guides.frame
+    shapes = []
+    for own, start, each in zip(levels, starts, phases, strict=True):
+        frames = ((each.actual_times(middles) - start) / guides.frame).astype(int)
+        shapes.append(with_slopes(own).take(frames, axis=0, mode="clip"))
+    return np.array(shapes)
+
+
+def _penalties(durations: Doubles, knots: Doubles, frame: float, places: int) -> Floats:
+    """A phase that is as far from its usual duration as is common costs about 1."""
+    deviations = np.abs(durations - np.diff(knots)).mean(0) / frame
+    by_phase = 1 / np.maximum(deviations, 1 / LONGEST_PENALTY)
+    phase_of_place = np.searchsorted(knots[1:-1], (np.arange(places) + 0.5) * frame)
+    penalties: Floats = by_phase[phase_of_place].astype(np.float32)
+    return penalties
+
+
+def _waits(places: Places, durations: Doubles, knots: Doubles, frame: float) -> Flags:
+    levels = places.means[: len(places.means) // 2]
+    usual = np.diff(knots)
+    is_still = []
+    for start, seconds in zip(knots, usual, strict=False):
+        middle = np.array([start + seconds / 3, start + seconds * 2 / 3]) / frame
+        first, last = levels.take(middle.astype(int), axis=1, mode="clip").T
+        is_still.append(np.abs(last - first).max() < STILL)
+    shortest, longest = np.quantile(durations, [0.02, 0.98], axis=0)
+    least_range = np.maximum(WAIT_OF_MEDIAN * usual, WAIT_OF_CYCLE * knots[-1])
+    waits: Flags = np.array(is_still) & (longest - shortest > least_range)
+    return waits
+
+
+def _limit(places: Places, shapes: Floats) -> float:
+    matcher = Matcher([places])
+    standing = places.means.T.copy()
+    standing[:, standing.shape[1] // 2 :] = 0
+    # With any place's levels, a machine that stands still must misfit all the others.
+    limit = LIMIT_SHARE * float(matcher.misfits(standing)[:, :MOVEMENT].sum(1).min())
+    costs = np.array([matcher.match(each).cost for each in shapes])
+    return limit if (costs < limit).mean() >= MOST_FOUND else NO_LIMIT

@@ -1,0 +1,84 @@
+"""Finds out what a recording's machine does: which modes it has, and whether its cycles vary."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_monitor.base.arrays import Integers
+from edge_monitor.config.bundle import Input, Mode
+from edge_monitor.config.machine import Machine
+from edge_monitor.inference.by_mode import mode_name
+from edge_monitor.inference.shaping import Tags, tag_value
+from edge_monitor.phases.pattern import Patterns
+from edge_monitor.training.examples import Examples
+from edge_monitor.training.find_modes import (
+    LEAST_WINDOWS,
+    MAX_MODES,
+    Windows,
+    find_tags,
+)
+from edge_monitor.training.learn_cycles import ENOUGH_WINDOWS, CycleLearner, thinned
+
+
+class Survey(NamedTuple):
+    modes: list[Mode]  # There are none if one ordinary model serves the machine.
+    patterns: Patterns | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def survey(examples: Examples, machine: Machine, inputs: list[Input]) -> Survey:
+    groups, warnings = _group_by_tags(examples, machine, inputs)
+    tagged = [Mode(mode_name(tags), tags) for tags, _ in groups if tags]
+    if machine.window.hop:
+        return Survey(tagged, None, warnings)
+    learner = CycleLearner(examples, machine, inputs, [*groups[0][0]])
+    if tagged:
+        learnt = [learner.learn(chosen) for _, chosen in groups]
+        return Survey(tagged, learner.patterns(learnt), warnings)
+    learnt = learner.learn_modes()
+    if len(learnt) == 1 and learner.is_fixed(learnt[0]):
+        return Survey([])
+    names = [f"mode {n + 1}" for n in range(len(learnt))] if len(learnt) > 1 else [""]
+    return Survey([Mode(name, {}) for name in names], learner.patterns(learnt))
+
+
+def _group_by_tags(
+    examples: Examples, machine: Machine, inputs: list[Input]
+) -> tuple[list[tuple[Tags, Integers]], tuple[str, ...]]:
+    """Each mode's tags and windows, and warnings about the modes that have too few."""
+    everything = np.arange(len(examples))
+    some = thinned(everything, ENOUGH_WINDOWS)
+    names = find_tags(machine, _windows(examples, machine, inputs, some), examples.labels[some])
+    windows = _windows(examples, machine, [i for i in inputs if i.sensor in names], everything)
+    by_values: dict[tuple[float | None, ...], list[int]] = {}
+    for number, samples in enumerate(zip(*windows.values(), strict=True)):
+        values = tuple(tag_value(each, may_change=not machine.window.hop) for each in samples)
+        if all(value is not None and np.isfinite(value) for value in values):
+            by_values.setdefault(values, []).append(number)
+    groups = []
+    warnings = []
+    for values, chosen in sorted(by_values.items()):
+        tags: Tags = dict(zip(windows, values, strict=True))  # type: ignore[arg-type]
+        if len(chosen) >= LEAST_WINDOWS and len(groups) < MAX_MODES:
+            groups.append((tags, np.array(chosen)))
+        else:
+            warnings.append(
+                f"{mode_name(tags)} is not learnt: it has {len(chosen)} windows; a mode needs "
+                f"{LEAST_WINDOWS}, and a machine may have {MAX_MODES}"
+            )
+    return groups or [({}, everything)], tuple(warnings)
+
+
+def _windows(examples: Examples, machine: Machine, inputs: list[Input], some: Integers) -> Windows:
+    """The row of a short cycle goes on into the next, so only what is its own is kept."""
+    shares = np.ones(len(some))
+    if not machine.window.hop:
+        shares = examples.recording.durations()[examples.cycles()[0][some]] / examples.seconds
+    windows = examples.windows(inputs, some)
+    return {
+        each.sensor: [
+            window[n][: max(1, round(share * len(window[n])))]
+            for window, share in zip(windows, shares.tolist(), strict=True)
+        ]
+        for n, each in enumerate(inputs)
+    }

@@ -1,0 +1,138 @@
+"""One search for a cycle that varies, through the live samples from a given time on."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_monitor.base.arrays import Flags
+from edge_monitor.phases.frames import SLOPE_FRAMES, with_slopes
+from edge_monitor.phases.matching import NOT_FOUND, Matcher, follow
+from edge_monitor.phases.pattern import Patterns
+from edge_monitor.windows.ring import Ring
+
+# These are shares of the longest mode's usual cycle.
+LONGEST_CYCLE = 10.0  # With its waits, a cycle may last this long, or twice any of training.
+LOOK_EVERY = 0.1
+PAUSE = 0.1  # A source that sends nothing for this long has fallen silent.
+SPARE_FRAMES = 2
+
+
+class Found(NamedTuple):
+    start: float
+    end: float
+    cost: float  # This is a share of the mode's limit.
+
+
+class Search:
+    """Frames lie at whole multiples of their length, so that a restart has the same ones."""
+
+    def __init__(self, patterns: Patterns, rings: list[Ring]) -> None:
+        self._guides = guides = patterns.guides
+        self._rings = [rings[sensor] for sensor in guides.sensors]
+        self._matcher = Matcher([pattern.places for pattern in patterns.by_mode])
+        sizes = np.diff(self._matcher.bounds)
+        self._limits = np.repeat([pattern.limit for pattern in patterns.by_mode], sizes)
+        self._places_left = np.concatenate([np.arange(size)[::-1] for size in sizes])
+        self._usual_frames = int(sizes.max())
+        usual = self._usual_frames * guides.frame
+        self._longest = int(max(LONGEST_CYCLE * usual, 2 * patterns.habits.longest) / guides.frame)
+        leads = [each.edges.times[0] for each in patterns.by_mode if len(each.edges.times)]
+        self._lead = int(max(leads, default=0) / guides.frame) + SPARE_FRAMES
+        self.begin(0.0)
+
+    def begin(self, t: float) -> None:
+        self.found: Found | None = None
+        self._first = math.floor(t / self._guides.frame)
+        self._costs = np.full(len(self._limits), math.inf)
+        self._starts = np.zeros(len(self._limits), np.int64)
+        # Each frame that has been read has one of each of these flags.
+        self._has_samples: Flags = np.zeros(0, bool)
+        self._is_away: Flags = np.zeros(0, bool)
+
+    @property
+    def until(self) -> float:
+        """The samples have been read up to this time."""
+        return self._time(len(self._has_samples))
+
+    @property
+    def settled(self) -> float:
+        """No cycle that begins before this time can still be found."""
+        if self.found:
+            return self.found.start
+        starts = self._starts[np.isfinite(self._costs)]
+        return self._time(int(starts.min())) if len(starts) else self.until
+
+    @property
+    def last_sample(self) -> float:
+        """The samples that have been read end at this time."""
+        return self._time(len(self._has_samples) - int(self._has_samples[::-1].argmax()))
+
+    @property
+    def due(self) -> float:
+        """When to read on: after a share of a cycle, or as the one under way is about to end."""
+        frames = math.ceil(LOOK_EVERY * self._usual_frames)
+        is_live = np.isfinite(self._costs)
+        if is_live.any():
+            is_oldest = self._starts <= self._starts[is_live].min() + self._lead
+            place = np.where(is_oldest, self._costs, math.inf).argmin()
+            frames = min(frames, max(1, int(self._places_left[place])))
+        return self.until + frames * self._guides.frame
+
+    def read(self, frontier: float) -> bool:
+        """Reads on by a usual cycle at most, and says whether there was anything to read."""
+        frame = self._guides.frame
+        count = int(min((frontier - self.until) / frame + 1e-3, self._usual_frames))
+        if self.found or count <= 0:
+            return False
+        start = self.until - SLOPE_FRAMES * frame
+        levels = np.empty((SLOPE_FRAMES + count, len(self._rings)), np.float32)
+        for guide, ring in enumerate(self._rings):
+            reach = max(self._guides.reach(ring.least_hz), ring.hold)
+            times, values = ring.around(start - 2 * frame, start + len(levels) * frame)
+            self._guides.fill(levels, guide, times, values, start, reach)
+        matcher = self._matcher
+        misfits = matcher.misfits(with_slopes(levels)[SLOPE_FRAMES:])
+        taken, place = follow(
+            misfits,
+            len(self._has_samples),
+            matcher.bounds,
+            matcher.penalties,
+            matcher.pause_costs,
+            self._limits,
+            self._lead,
+            self._longest,
+            self._costs,
+            self._starts,
+        )
+        has_samples = np.isfinite(levels[SLOPE_FRAMES:][:taken]).any(1)
+        is_away = has_samples & ~matcher.is_at_home(misfits[:taken])
+        self._has_samples = np.concatenate([self._has_samples, has_samples])
+        self._is_away = np.concatenate([self._is_away, is_away])
+        if place != NOT_FOUND:
+            cost = self._costs[place] / self._limits[place]
+            self.found = Found(self._time(int(self._starts[place])), self.until, cost)
+        return True
+
+    def first_sample(self, t: float) -> float:
+        """When samples begin, from `t` on."""
+        frames = np.flatnonzero(self._has_samples[self._frame(t) :])
+        return max(t, self._time(self._frame(t) + int(frames[0]))) if len(frames) else self.until
+
+    def silence_after(self, t: float) -> float:
+        """When the samples that follow `t` give way to a pause. It is infinite until they do."""
+        frames = self._frame(t) + np.flatnonzero(self._has_samples[self._frame(t) :])
+        gaps = np.diff(frames, append=len(self._has_samples))
+        before_pause = frames[gaps > PAUSE * self._usual_frames]
+        return self._time(int(before_pause[0]) + 1) if len(before_pause) else math.inf
+
+    def seconds_away(self, start: float, end: float) -> float:
+        """For how much of that time the machine did not stand as it does between cycles."""
+        frames = np.count_nonzero(self._is_away[self._frame(start) : self._frame(end)])
+        return frames * self._guides.frame
+
+    def _time(self, frame: int) -> float:
+        return (self._first + frame) * self._guides.frame
+
+    def _frame(self, t: float) -> int:
+        return max(0, math.floor(t / self._guides.frame) - self._first)
