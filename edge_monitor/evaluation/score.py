@@ -12,7 +12,7 @@ from edge_monitor.evaluation.judging import (
     NO_STATE,
     judge_examples,
     state_numbers,
-    stream_batches,
+    window_batches,
 )
 from edge_monitor.inference.classifier import Classifier
 from edge_monitor.inference.model import Model, open_model
@@ -48,10 +48,13 @@ def score(bundle: Bundle, device: torch.device, examples: Examples) -> Outcome:
 
 
 def _paths_alone(model: Model, examples: Examples) -> dict[str, Integers]:
-    """Only a classifier has two paths that can be scored by themselves."""
+    """Only a classifier of one kind of window has two paths to score by themselves."""
     if not isinstance(model.detector, Classifier):
         return {}
-    paths = [model.detector.paths_alone(batch) for batch in stream_batches(model, examples)]
+    paths = [
+        model.detector.paths_alone([window.streams for window in windows])
+        for _, windows in window_batches(model, examples)
+    ]
     network, linear = np.concatenate(paths, axis=1)
     return {"network alone": network, "linear path alone": linear}
 

@@ -46,7 +46,8 @@ class Study:
         self._outcomes.append(score(bundle, self._device, test))
         if bundle.manifest.kind == "classifier":
             self._losses[name] = bundle.manifest.training.get("loss_by_epoch", [])
-            self._insight = self._insight or look_inside(bundle, test)
+            if not bundle.by_mode:  # Otherwise each mode has a network, and sees other windows.
+                self._insight = self._insight or look_inside(bundle, test)
 
     def add_fold(
         self, fold: Fold, plan: Plan, ablation: bool, on_epoch: Callable[[], None]

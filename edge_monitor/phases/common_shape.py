@@ -80,7 +80,14 @@ class Phases(NamedTuple):
 
     def common_shape(self, signal: Signal, points: int) -> Floats:
         times = np.arange(points) * self.usual[-1] / points
-        shape = signal.at(self.actual_times(times))
+        actual = self.actual_times(times)
+        shape = signal.at(actual)
+        # A short hole must not become a long one where a phase is stretched.
+        is_hole = np.isnan(shape)
+        if is_hole.any() and not is_hole.all():
+            is_repeat = np.diff(signal.places(actual), prepend=-1) == 0
+            filled = is_hole & is_repeat
+            shape[filled] = np.interp(times[filled], times[~is_hole], shape[~is_hole])
         # No two cycles stop and start again alike, so a straight line stands in for that.
         reach = BESIDE_A_PAUSE * self.usual[-1]
         for stop in self.usual_stops.tolist():

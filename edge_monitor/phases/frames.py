@@ -29,8 +29,10 @@ class Signal(NamedTuple):
         """The nearest samples. Beyond either end, the sample at that end stands."""
         if not len(self.values):
             return np.full(times.shape, np.nan, np.float32)
-        places = ((times - self.start) * self.hz + 0.5).astype(int)
-        return self.values.take(places, mode="clip")
+        return self.values[self.places(times)]
+
+    def places(self, times: Doubles) -> Integers:
+        return ((times - self.start) * self.hz + 0.5).astype(int).clip(0, len(self.values) - 1)
 
 
 class Guides(NamedTuple):

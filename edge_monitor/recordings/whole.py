@@ -11,11 +11,12 @@ from edge_monitor.recordings.recording import MIN_WHOLE_SHARE, UNLABELLED, Recor
 MIN_TOLD_SHARE = 1 / 60  # Less than this share of a cycle after each is only the marks' jitter.
 
 
-def whole_cycles(recording: Recording, machine: Machine) -> Recording:
-    """The result's warnings say how much is left out, and why."""
+def whole_cycles(recording: Recording, machine: Machine, may_vary: bool = False) -> Recording:
+    """Cycles that may vary are whole at any length. The result's warnings say how much is left out, and why."""
     warnings = list(recording.warnings)
     if not machine.window.hop and recording.marked:
         _check_row_length(recording, machine)
+    if not machine.window.hop and recording.marked and not may_vary:
         warnings += _about_short_cycles(recording)
         warnings += _about_samples_between(recording)
         if not recording.whole().all():

@@ -19,11 +19,11 @@ from edge_monitor.inference.durations import PACE
 from edge_monitor.inference.shaping import Shaped, Shaper
 from edge_monitor.recordings.diagnose import cut_windows
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.training.examples import Examples, cut_examples, measure_inputs
+from edge_monitor.training.examples import Examples, cut_examples
 from edge_monitor.training.learn_cycles import healthiest
 from edge_monitor.training.learn_durations import learn_durations
 from edge_monitor.training.plan import Plan
-from edge_monitor.training.survey import survey
+from edge_monitor.training.survey import sent_inputs, survey
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.schedule import Span
 from edge_monitor.windows.window import Window
@@ -33,15 +33,15 @@ Fit = Callable[[Examples, Plan], Bundle]  # It trains a model of windows that do
 
 def train_by_mode(examples: Examples, plan: Plan, fit: Fit) -> Bundle:
     machine = plan.machine
-    if not len(examples):
-        return fit(examples, plan)  # It says how many are needed.
-    inputs = measure_inputs(examples)
-    modes, patterns, warnings = survey(examples, machine, inputs)
+    inputs = sent_inputs(examples)
+    modes, patterns, warnings = survey(examples, machine)
     if not modes:
         return fit(whole_examples(examples, machine), plan)
 
+    sent = {each.sensor for each in inputs}
+    sensors = {name: sensor for name, sensor in machine.sensors.items() if name in sent}
     manifest = Manifest(
-        machine=machine,
+        machine=structs.replace(machine, sensors=sensors),
         architecture=plan.architecture,
         inputs=inputs,
         simulated=examples.recording.simulated,
@@ -108,7 +108,9 @@ def _examples_of_mode(
     examples = examples.take(np.array([*shaped]))
     recording = examples.recording
     first = next(iter(shaped.values()))
-    sensors = {name: manifest.machine.sensors[name] for name in first.streams}
+    sensors = {
+        name: each for name, each in manifest.machine.sensors.items() if name in first.streams
+    }
     if not shaper.patterns:
         streams = {name: recording.streams[name] for name in sensors}
         examples = replace(examples, recording=replace(recording, streams=streams))

@@ -15,12 +15,16 @@ from edge_monitor.training.learn_edges import quantile_of_present
 from edge_monitor.training.learn_guides import Cycle
 
 MAX_MODES = 32
-LEAST_WINDOWS = 12  # A mode with fewer cannot be learnt.
-LEAST_SHARE = 0.03  # Without a tag, a mode also needs this share of the cycles.
+LEAST_WINDOWS = 8  # A mode with fewer cannot be learnt.
+# Without a tag, a mode needs so many cycles, and this share of them.
+LEAST_FOUND = 15
+LEAST_SHARE = 0.03
 TAG_NAME = re.compile(r"recipe|rezept|(?<![a-z])mode(?![a-z])|program|product(?!ion)", re.I)
 STEADY_SHARE = 0.8  # A tag keeps one value through this share of the windows.
-# Two modes differ in some level by this many swings, or in some duration by this logarithm.
+# Two modes differ in some level by this many swings and this share of it, or in some duration by
+# this logarithm.
 LEAST_GAP = 0.06
+LEAST_GAP_OF_LEVEL = 0.05
 LEAST_DURATION_GAP = 0.15
 GAP_OVER_WIDTH = 2  # The gap is so many times as wide as the cycles on either side of it lie.
 STRAYS = 0.005  # This share of the cycles may lie within the gap, on either side.
@@ -82,10 +86,11 @@ def split_in_two(
     guides: Guides, cycles: Sequence[Cycle], phases: Sequence[Phases], labels: Integers, total: int
 ) -> Flags | None:
     """The cycles beyond the clearest gap, if there is one. The machine has `total` cycles."""
-    least = max(LEAST_WINDOWS, round(LEAST_SHARE * total))
+    least = max(LEAST_FOUND, round(LEAST_SHARE * total))
     levels = np.array([_levels(guides, *pair) for pair in zip(cycles, phases, strict=True)])
     durations = np.log(np.array([each.durations for each in phases]) + phases[0].usual[-1] / 10)
-    gaps = [_gap(column, least, LEAST_GAP) for column in levels.T]
+    least_gaps = np.fmax(LEAST_GAP, LEAST_GAP_OF_LEVEL * quantile_of_present(np.abs(levels), 0.5))
+    gaps = [_gap(column, least, gap) for column, gap in zip(levels.T, least_gaps, strict=True)]
     for column in durations.T:
         clearness, beyond = _gap(column, least, LEAST_DURATION_GAP)
         # Cycles with a wait lie apart from those without, but not close together.

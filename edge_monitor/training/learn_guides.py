@@ -17,6 +17,7 @@ LEAST_SMOOTHNESS = 1.5
 # and it swings by this share of how much its level differs between cycles.
 LEAST_SWING = 0.5
 SWING_QUANTILES = [0.02, 0.98]
+DRIFT_QUANTILES = [0.1, 0.9]
 
 Cycle = Sequence[Signal]  # It has one for each sensor, or for each guide.
 
@@ -65,5 +66,5 @@ def _movement(signals: list[Signal], seconds: float) -> tuple[float, float]:
     if len(swings) <= len(signals) // 2:
         return 0.0, 0.0
     swing = float(np.median(swings))
-    drift = np.median(np.abs(levels - np.median(levels)))
+    drift = np.ptp(np.quantile(levels, DRIFT_QUANTILES))
     return swing, float(np.median(smoothness)) if swing > LEAST_SWING * drift else 0.0

@@ -15,18 +15,15 @@ from edge_monitor.phases.common_shape import Phases, with_lead_and_tail
 from edge_monitor.phases.frames import SLOPE_FRAMES, Guides, with_slopes
 from edge_monitor.phases.matching import LEAST_SPREAD, MOVEMENT, Matcher
 from edge_monitor.phases.pattern import Pattern, Places
-from edge_monitor.phases.pauses import find_pauses, without_pauses
+from edge_monitor.phases.pauses import without_pauses
 from edge_monitor.training.learn_edges import learn_edges, quantile_of_present
-from edge_monitor.training.learn_guides import Cycle
+from edge_monitor.training.learn_guides import SWING_QUANTILES, Cycle
+from edge_monitor.training.learn_pauses import allow_pauses, learn_pauses, pausing_anywhere
 
 DRAFT_QUANTILES = [0.05, 0.15, 0.25, 0.35, 0.45, 0.5, 0.55]  # Cycles of these lengths are tried,
 TRIALS = 20  # each against so many others.
 DRAFT_SPREAD = 0.15
 DRAFT_PENALTY = 0.5
-DRAFT_PAUSE_COST = 1.5  # It is above the penalty, so that a long phase that fits is no pause.
-LEAST_PAUSE = 0.04  # This is a share of `seconds`.
-PAUSE_REACH = 3  # A pause may lie so many places from those of training.
-PAUSE_COST = 0.1
 ROUNDS = 2
 SPREAD_QUANTILE = 0.85  # In a normal distribution, that share lies within this many spreads:
 SPREADS_AT_QUANTILE = 1.44
@@ -56,25 +53,17 @@ def learn_pattern(
     # Live frames begin anywhere between two samples.
     starts = guides.frame * rng.uniform(-0.5, 0.5, len(cycles))
     levels = _levels(guides, cycles, starts, seconds)
-    draft = _first_draft([with_slopes(levels[cycle]) for cycle in np.flatnonzero(healthy)])
-    pauses = [
-        _pauses(draft, each, start, guides.frame, seconds)
-        for each, start in zip(levels, starts, strict=True)
-    ]
-    cycles = [
-        [without_pauses(signal, own) for signal in cycle]
-        for cycle, own in zip(cycles, pauses, strict=True)
-    ]
-
-    levels = _levels(guides, cycles, starts, seconds)
-    features = [with_slopes(each) for each in levels]
-    places = draft._replace(pause_costs=np.full_like(draft.penalties, np.inf))
-    for _ in range(ROUNDS):
-        paths = _paths(places, features)
-        matched = [
-            each[path.round().astype(int)] for each, path in zip(features, paths, strict=True)
+    features = [with_slopes(_centred(each)) for each in levels]
+    places = _averaged(_first_draft([features[n] for n in np.flatnonzero(healthy)]), features)
+    pauses = learn_pauses(places, features, starts, guides.frame, seconds)
+    if any(map(len, pauses)):
+        cycles = [
+            [without_pauses(signal, own) for signal in cycle]
+            for cycle, own in zip(cycles, pauses, strict=True)
         ]
-        places = _places(np.array(matched), places.penalties)
+        levels = _levels(guides, cycles, starts, seconds)
+        features = [with_slopes(_centred(each)) for each in levels]
+        places = _averaged(places, features)
     times = (np.array(_paths(places, features)) + 0.5) * guides.frame + starts[:, None]
     edges, edge_times = learn_edges(guides, cycles, places, times)
 
@@ -90,7 +79,7 @@ def learn_pattern(
     places = _places(shapes, _penalties(actual, knots, guides.frame, shapes.shape[1]))
     waits = _waits(places, actual[healthy], knots, guides.frame)
     phases = [each._replace(pauses=own) for each, own in zip(phases, pauses, strict=True)]
-    _allow_pauses(places, [phases[cycle] for cycle in np.flatnonzero(healthy)], guides.frame)
+    allow_pauses(places, [phases[cycle] for cycle in np.flatnonzero(healthy)], guides.frame)
     pattern = Pattern(
         places=places,
         edges=edges._replace(times=knots[1:-1]),
@@ -117,6 +106,13 @@ def _levels(
     return result
 
 
+def _centred(levels: Floats) -> Floats:
+    """A draft cannot know how the levels differ between cycles, so that is taken out at first."""
+    low, high = (quantile_of_present(levels, share) for share in SWING_QUANTILES)
+    centred: Floats = levels - (low + high) / 2
+    return centred
+
+
 def _first_draft(features: list[Floats]) -> Places:
     """A draft may be paused anywhere, so one without a pause fits best."""
     holes = np.array([np.isnan(each[SLOPE_FRAMES:]).mean() for each in features])
@@ -125,41 +121,23 @@ def _first_draft(features: list[Floats]) -> Places:
     for share in DRAFT_QUANTILES:
         means = _filled(features[by_length[int(share * len(by_length))]]).T.copy()
         penalties = np.full(means.shape[1], DRAFT_PENALTY, np.float32)
-        pause_costs = np.full_like(penalties, DRAFT_PAUSE_COST)
-        pause_costs[[0, -1]] = np.inf
-        drafts.append(Places(means, np.full_like(means, DRAFT_SPREAD), penalties, pause_costs))
+        never = np.full_like(penalties, np.inf)
+        drafts.append(Places(means, np.full_like(means, DRAFT_SPREAD), penalties, never))
     trials = features[:: len(features) // TRIALS + 1]
 
     def cost(draft: Places) -> float:
-        matcher = Matcher([draft])
+        matcher = Matcher([pausing_anywhere(draft)])
         return float(np.log1p([matcher.match(each).cost for each in trials]).mean())
 
     return min(drafts, key=cost)
 
 
-def _pauses(draft: Places, levels: Floats, start: float, frame: float, seconds: float) -> Doubles:
-    """A standstill at the levels that the draft has there is only a longer phase."""
-    match = Matcher([draft]).match(with_slopes(levels))
-    pauses = find_pauses(match.is_paused, start, frame)
-    is_pause = pauses[:, 1] - pauses[:, 0] > LEAST_PAUSE * seconds
-    for number, middle in enumerate(((pauses.mean(1) - start) / frame).astype(int)):
-        place = int(np.searchsorted(match.frames, middle))
-        nearby = draft.means[: levels.shape[1], max(0, place - PAUSE_REACH) : place + PAUSE_REACH]
-        is_pause[number] &= np.nan_to_num(np.abs(nearby.T - levels[middle])).max(1).min() > STILL
-    chosen: Doubles = pauses[is_pause]
-    return chosen
-
-
-def _allow_pauses(places: Places, phases: list[Phases], frame: float) -> None:
-    """Wherever more than one healthy cycle was paused, any cycle may be."""
-    counts = np.zeros(len(places.pause_costs))
-    for each in phases:
-        for place in (each.usual_stops / frame).astype(int):
-            counts[max(0, place - PAUSE_REACH) : place + PAUSE_REACH + 1] += 1
-    # A pause before the work or after it would only hold up the cycle's end.
-    first, last = phases[0].usual[[1, -2]] / frame if len(phases[0].usual) > 2 else (0, len(counts))
-    is_inside = (np.arange(len(counts)) > first + 1) & (np.arange(len(counts)) < last - PAUSE_REACH)
-    places.pause_costs[(counts > 1) & is_inside] = PAUSE_COST
+def _averaged(places: Places, features: list[Floats]) -> Places:
+    for _ in range(ROUNDS):
+        paths = _paths(places, features)
+        matched = [own[path.round().astype(int)] for own, path in zip(features, paths, strict=True)]
+        places = _places(np.array(matched), places.penalties)
+    return places
 
 
 def _paths(places: Places, features: list[Floats]) -> list[Doubles]:
@@ -228,9 +206,9 @@ def _waits(places: Places, durations: Doubles, knots: Doubles, frame: float) -> 
     usual = np.diff(knots)
     is_still = []
     for start, seconds in zip(knots, usual, strict=False):
-        middle = np.array([start + seconds / 3, start + seconds * 2 / 3]) / frame
+        middle = np.array([start + seconds / 4, start + seconds * 3 / 4]) / frame
         first, last = levels.take(middle.astype(int), axis=1, mode="clip").T
-        is_still.append(np.abs(last - first).max() < STILL)
+        is_still.append(np.abs(last - first).max() < STILL / 2)
     shortest, longest = np.quantile(durations, [0.02, 0.98], axis=0)
     least_range = np.maximum(WAIT_OF_MEDIAN * usual, WAIT_OF_CYCLE * knots[-1])
     waits: Flags = np.array(is_still) & (longest - shortest > least_range)

@@ -26,7 +26,21 @@ class Survey(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def survey(examples: Examples, machine: Machine, inputs: list[Input]) -> Survey:
+def sent_inputs(examples: Examples) -> list[Input]:
+    """The sensors that have samples, the fastest first. Each mode's model scales them itself."""
+    recording = examples.recording
+    inputs = [
+        Input(sensor, examples.points(sensor), 0.0, 1.0, recording.holds.get(sensor, 0.0))
+        for sensor, stream in recording.streams.items()
+        if examples.points(sensor) and np.isfinite(stream).any()
+    ]
+    return sorted(inputs, key=lambda each: -each.points)
+
+
+def survey(examples: Examples, machine: Machine) -> Survey:
+    inputs = sent_inputs(examples)
+    if len(examples) < LEAST_WINDOWS or not inputs:  # An ordinary training says what is lacking.
+        return Survey([])
     groups, warnings = _group_by_tags(examples, machine, inputs)
     tagged = [Mode(mode_name(tags), tags) for tags, _ in groups if tags]
     if machine.window.hop:
