@@ -38,7 +38,12 @@ def withdraw(latest: Alert, reason: str, now: Now) -> list[Alert]:
 
 class Alerts:
     def __init__(
-        self, asset: str, machine: Machine, settings: Asset, switches: Collection[str] = ()
+        self,
+        asset: str,
+        machine: Machine,
+        settings: Asset,
+        switches: Collection[str] = (),
+        cycles_vary: bool = False,
     ) -> None:
         """`switches` are those of the machine's components that stand for a switch."""
         windowing = settings.windowing(machine)
@@ -62,7 +67,9 @@ class Alerts:
         }
         self._unknowns = UnknownCounts(machine.components, switches, overlap)
         self._starts = Starts(windowing, overlap)
-        self.coverage = Coverage(windowing, settings.data_timeout, self._unknowns, self._starts)
+        self.coverage = Coverage(
+            windowing, settings.data_timeout, self._unknowns, self._starts, cycles_vary
+        )
         # This has the faulty state of the latest window, for each alert that does not show it.
         self.pending: dict[str, str] = {}
 

@@ -93,8 +93,14 @@ class CoverageState(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Coverage:
     def __init__(
-        self, windowing: Windowing, data_timeout: float, unknowns: UnknownCounts, starts: Starts
+        self,
+        windowing: Windowing,
+        data_timeout: float,
+        unknowns: UnknownCounts,
+        starts: Starts,
+        cycles_vary: bool,
     ) -> None:
+        self._cycles_vary = cycles_vary
         self._windowing = windowing
         self._data_timeout = data_timeout
         self._unknowns = unknowns
@@ -159,6 +165,8 @@ class Coverage:
             if missed > 0 and silent_seconds < self._data_timeout:
                 windows = min(missed, max(1, SHORTEST_TROUBLE / hop))
                 return [_trouble("gaps", "some stretches have no samples", windows=windows)]
+            return []
+        if self._cycles_vary:  # Any time may pass between them.
             return []
         cycles = silent_seconds / self._windowing.seconds
         is_whole = abs(cycles - round(cycles)) <= LOST_CYCLE_TOLERANCE

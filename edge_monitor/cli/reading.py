@@ -88,9 +88,17 @@ def read(options: Namespace, subject: "Machine | Bundle") -> "Recording":
 
     described = subject if isinstance(subject, Machine) else subject.manifest
     part = _read_part(options, described, how_to_read(options), find_starts)
-    recording = whole_cycles(part, machine)
+    recording = whole_cycles(part, machine, _may_vary(part, subject))
     _print_warnings(recording)
     return recording
+
+
+def _may_vary(recording: "Recording", subject: "Machine | Bundle") -> bool:
+    from edge_monitor.training.survey import cycles_vary
+
+    if isinstance(subject, Machine):
+        return cycles_vary(recording, subject)
+    return bool(subject.by_mode)
 
 
 def read_as_sent(options: Namespace, manifest: "Manifest") -> "Recording":

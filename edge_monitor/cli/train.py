@@ -94,14 +94,21 @@ def _train_classifier(options: Namespace, recording: "Recording", plan: "Plan") 
 
 def _write(bundle: "Bundle", machine: "Machine", out: Path) -> None:
     from edge_monitor.config.bundle import write_bundle
+    from edge_monitor.inference.shaping import describe_modes
 
     manifest = bundle.manifest
+    tags = manifest.modes[0].tags if manifest.modes else {}
+    for warning in manifest.training.get("warnings", []):
+        _warn(warning)
     for sensor in machine.sensors:
-        if sensor not in manifest.machine.sensors:
+        models = bundle.by_mode or [bundle]
+        if sensor not in tags and any(sensor not in m.manifest.machine.sensors for m in models):
             _warn(f"the model does without {sensor}, of which the recording has too few samples")
     if bundle.needs_marks:
         _warn("no sensor shows reliably where a cycle starts; this model needs exact marks")
     write_bundle(bundle, out)
+    for line in describe_modes(bundle):
+        print(line)
     size = out.stat().st_size / 1e6
     print(f"Wrote {out}: {bundle.name}, {manifest.architecture}, {size:.1f} MB", flush=True)
 

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from edge_monitor.base.arrays import Doubles
 from edge_monitor.config.bundle import Bundle
+from edge_monitor.config.machine import Component
 from edge_monitor.inference.anomaly import anomaly_verdict
 from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.durations import Delay, Durations
@@ -38,7 +39,7 @@ class ByMode(Detector):
         self._bundles = [Bundle(each.manifest, b"", b"", {}) for each in bundle.by_mode]
         parts = [bundle.part(f"durations{mode}") for mode in range(len(detectors))]
         self._durations = [Durations(**part) for part in parts if part]
-        components = {}
+        components: dict[str, Component] = {}
         for detector in detectors:
             components |= detector.machine.components
         self.machine = structs.replace(manifest.machine, components=components)
@@ -88,7 +89,9 @@ class ByMode(Detector):
             timings = durations.as_inputs(
                 self._timed(shaped.phases) if is_cycle else durations.means
             )
-            streams = streams | {name: Stream(np.float32([x])) for name, x in timings.items()}
+            streams = streams | {
+                name: Stream(np.full(1, x, np.float32)) for name, x in timings.items()
+            }
             kind = "whole" if is_cycle else kind
         return window._replace(
             span=Span(0.0, manifest.machine.window.seconds, kind),
@@ -96,7 +99,7 @@ class ByMode(Detector):
         )
 
     def _timed(self, phases: Phases) -> Doubles:
-        return self._durations[phases.mode].completed(phases.durations, phases.are_timed)
+        return self._durations[phases.pattern].completed(phases.durations, phases.are_timed)
 
     def _retell(self, window: Window, tags: Tags, shaped: Shaped, inner: Judgement) -> Judgement:
         names = [each.sensor for each in self._bundles[shaped.mode].manifest.inputs]
@@ -116,7 +119,7 @@ class ByMode(Detector):
                 return Judgement("idle", dead, [AT_REST], {})
             return judgement
         judgement = judgement._replace(mode=self._manifest.modes[shaped.mode].name)
-        return self._with_timing(judgement, shaped.phases) if shaped.phases else judgement
+        return self._with_timing(judgement, shaped, shaped.phases) if shaped.phases else judgement
 
     def _without_mode(self, tags: Tags, judgement: Judgement) -> Judgement:
         """A model of another mode can vouch for nothing but a sensor's absence."""
@@ -129,8 +132,10 @@ class ByMode(Detector):
             cause = f"{mode_name(tags)} is a mode that training never had"
         return Judgement("unknown_mode", absent, [cause], {})
 
-    def _with_timing(self, judgement: Judgement, phases: Phases) -> Judgement:
-        delay = self._durations[phases.mode].oddest(self._timed(phases))
+    def _with_timing(self, judgement: Judgement, shaped: Shaped, phases: Phases) -> Judgement:
+        delay = self._durations[shaped.mode].oddest(self._timed(phases))
+        if shaped.is_variant:
+            delay = delay._replace(score=0.0)
         verdicts = {
             name: self._in_cycle_terms(verdict, phases, delay)
             for name, verdict in judgement.verdicts.items()

@@ -18,7 +18,8 @@ Tags = dict[str, float]  # Each mode tag has this value.
 class Shaped(NamedTuple):
     mode: int
     streams: dict[str, Stream]  # The keys are sensors. No mode tag is among them.
-    phases: Phases | None  # Only a cycle has phases.
+    phases: Phases | None  # Only a cycle has phases, which are those of its mode's own pattern.
+    is_variant: bool = False  # Its edges are other ones, so its phases are only estimates.
 
 
 class Shaper:
@@ -29,7 +30,7 @@ class Shaper:
         self.tags = {name: self._sensors.index(name) for name in self._modes[0].tags}
         self.patterns = load_patterns(bundle)
         if self.patterns:
-            self._finder = PhaseFinder(self.patterns.guides, self.patterns.by_mode)
+            self._finder = PhaseFinder(self.patterns.guides, self.patterns.known)
 
     def read_tags(self, window: Window) -> Tags:
         """It lacks the tags that have no sample. One that changes in a sliding window is NaN."""
@@ -52,7 +53,9 @@ class Shaper:
             return None
         phases = self._find_phases(window, modes)
         shapes = {name: _common_shape(stream, phases) for name, stream in streams.items()}
-        return Shaped(phases.mode, shapes, phases)
+        mode = self.patterns.known[phases.pattern].mode
+        own_phases = phases.in_terms_of(mode, self.patterns.known[mode])
+        return Shaped(mode, shapes, own_phases, is_variant=phases.pattern != mode)
 
     def stands_between_cycles(self, window: Window) -> bool:
         """Whether the machine waits throughout, as it did between the cycles of training."""
@@ -66,12 +69,25 @@ class Shaper:
         if window.span.kind != "unclaimed":
             return self._finder.find(self._guides(window), seconds, modes)
         # It has no phases, and is only to be looked at for rest and for dead sensors.
-        knots = self.patterns.by_mode[modes[0]].knots
+        knots = self.patterns.known[modes[0]].knots
         return Phases(modes[0], knots, knots * seconds / knots[-1])
 
     def _guides(self, window: Window) -> list[Signal]:
         assert self.patterns
         return [_signal(window.streams[sensor]) for sensor in self.patterns.guides.sensors]
+
+
+def describe_modes(bundle: Bundle) -> list[str]:
+    """A line for each mode, for people to check against what they know of the machine."""
+    patterns = load_patterns(bundle)
+    lines = []
+    for number, (mode, own) in enumerate(zip(bundle.manifest.modes, bundle.by_mode, strict=True)):
+        words = f"{own.manifest.training['cycles']} {'cycles' if patterns else 'stretches'}"
+        if patterns:
+            pattern = patterns.known[number]
+            words += f" of usually {pattern.seconds:.3g} s, in {len(pattern.waits)} phases"
+        lines.append(f"{mode.name or 'The cycles vary'}: learnt from {words}")
+    return lines
 
 
 def tag_value(samples: Floats, may_change: bool) -> float | None:

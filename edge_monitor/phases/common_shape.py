@@ -32,8 +32,8 @@ NEARLY_ALWAYS = 0.9
 class Phases(NamedTuple):
     """Where one cycle's phases lie. Times are seconds from its start."""
 
-    mode: int
-    usual: Doubles  # These are the knots of the mode's pattern,
+    pattern: int
+    usual: Doubles  # These are the knots of that pattern,
     actual: Doubles  # and these are the same moments of this cycle, were it never paused.
     pauses: Doubles = NO_PAUSES
 
@@ -62,6 +62,11 @@ class Phases(NamedTuple):
         is_near = (stops > self.usual[:-1] - reach) & (stops < self.usual[1:] + reach)
         are_timed: Flags = ~is_near.any(0)
         return are_timed[1:-1] if len(are_timed) > 1 else are_timed
+
+    def in_terms_of(self, number: int, pattern: Pattern) -> "Phases":
+        """Where another pattern's phases would lie, if this cycle's common shape were of that."""
+        actual = np.interp(pattern.knots, self.usual, self.actual)
+        return Phases(number, pattern.knots, actual, self.pauses)
 
     def times_of(self, phase: int) -> Doubles:
         """When that phase began and ended."""
@@ -99,10 +104,10 @@ class Phases(NamedTuple):
 
 
 class PhaseFinder:
-    def __init__(self, guides: Guides, by_mode: Sequence[Pattern]) -> None:
+    def __init__(self, guides: Guides, patterns: Sequence[Pattern]) -> None:
         self._guides = guides
-        self._patterns = by_mode
-        self._matcher = Matcher([pattern.places for pattern in by_mode])
+        self._patterns = patterns
+        self._matcher = Matcher([pattern.places for pattern in patterns])
 
     def find(self, signals: Sequence[Signal], seconds: float, modes: Sequence[int]) -> Phases:
         """`signals` has one for each guide. The mode is that of `modes` which fits best."""
@@ -110,20 +115,23 @@ class PhaseFinder:
         early = max(0, int(-min(signal.start for signal in signals) / frame))
         features = with_slopes(self._guides.levels(signals, -early * frame, seconds))
         # The cycle may begin as much after its mark as before it.
-        match = self._matcher.match(features, 2 * early, modes)
-        pattern = self._patterns[match.mode]
+        candidates = [n for n, pattern in enumerate(self._patterns) if pattern.mode in modes]
+        match = self._matcher.match(features, 2 * early, candidates)
+        pattern = self._patterns[match.pattern]
         edges = pattern.edges
         pauses = find_pauses(match.is_paused, -early * frame, frame)
         if not len(edges.times):
             ends = less_pauses(np.array([0.0, seconds]), pauses)
-            return Phases(match.mode, pattern.knots, ends, pauses)
+            return Phases(match.pattern, pattern.knots, ends, pauses)
         middles = (np.arange(len(match.frames)) + 0.5) * frame
         rough = np.interp(
             edges.times, middles, less_pauses((match.frames + 0.5 - early) * frame, pauses)
         )
         signals = [without_pauses(signal, pauses) for signal in signals]
         times = time_edges(self._guides, signals, edges, rough)
-        return Phases(match.mode, pattern.knots, with_lead_and_tail(times, pattern.knots), pauses)
+        return Phases(
+            match.pattern, pattern.knots, with_lead_and_tail(times, pattern.knots), pauses
+        )
 
     def is_at_home(self, signals: Sequence[Signal], seconds: float) -> bool:
         """Whether the machine stands throughout as it does at the start or the end of a cycle."""

@@ -9,7 +9,7 @@ little, and a machine at rest cannot pass for a cycle, since it misfits most pla
 At some places the machine may *pause*, as when an operator stops it to set the part straight. A
 frame then costs only what its slopes do, whatever its levels are.
 
-The places of all modes lie end to end, and `bounds` says where each mode's begin.
+The places of all patterns lie end to end, and `bounds` says where each pattern's begin.
 """
 
 import math
@@ -23,7 +23,7 @@ from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.base.kernel import kernel
 from edge_monitor.phases.pattern import Places
 
-LEAST_SPREAD = 0.05  # This is in swings of the guide.
+PAUSE_SPREAD = 0.05  # In a pause, slopes scatter by this many swings.
 WORST_FIT = 4.5  # No feature costs more than at three spreads, so a bad sensor is outvoted.
 FORGIVEN = 0.2  # A frame may have this share of the worst cost at every place, and yet no misfit.
 NO_SAMPLES = 0.2  # A frame without samples has this share of the worst cost as its misfit.
@@ -34,22 +34,22 @@ NOT_FOUND = -1
 
 
 class Match(NamedTuple):
-    mode: int
+    pattern: int
     cost: float
     frames: Doubles  # The path is at each place in this frame, on average.
     is_paused: Flags  # Each frame has a flag.
 
 
 class Matcher:
-    def __init__(self, by_mode: Sequence[Places]) -> None:
-        self.bounds = np.cumsum([0, *(len(places.penalties) for places in by_mode)])
-        self.penalties = np.concatenate([places.penalties for places in by_mode])
-        self.pause_costs = np.concatenate([places.pause_costs for places in by_mode])
-        self._means = np.concatenate([places.means for places in by_mode], axis=1)
-        spreads = np.concatenate([places.spreads for places in by_mode], axis=1)
+    def __init__(self, patterns: Sequence[Places]) -> None:
+        self.bounds = np.cumsum([0, *(len(places.penalties) for places in patterns)])
+        self.penalties = np.concatenate([places.penalties for places in patterns])
+        self.pause_costs = np.concatenate([places.pause_costs for places in patterns])
+        self._means = np.concatenate([places.means for places in patterns], axis=1)
+        spreads = np.concatenate([places.spreads for places in patterns], axis=1)
         self._weights = (0.5 / spreads**2).astype(np.float32)
         # Without this, a place whose features scatter widely would fit anything.
-        self._vagueness = np.log(spreads / LEAST_SPREAD).astype(np.float32)
+        self._vagueness = np.log(spreads / spreads.min(1, keepdims=True)).astype(np.float32)
         self._home_places = np.concatenate([self.bounds[:-1], self.bounds[1:] - 1])
         self._home_misfit = AT_HOME * WORST_FIT * len(spreads) + 1
 
@@ -62,11 +62,11 @@ class Matcher:
         at_home: Flags = misfits[:, self._home_places].min(1) < self._home_misfit
         return at_home
 
-    def match(self, features: Floats, spare: int = 0, modes: Sequence[int] = (0,)) -> Match:
+    def match(self, features: Floats, spare: int = 0, patterns: Sequence[int] = (0,)) -> Match:
         """The best path to the last frame. It may leave out up to `spare` frames at the start."""
         misfits = self.misfits(features)
         matches = []
-        for each in modes:
+        for each in patterns:
             own = slice(self.bounds[each], self.bounds[each + 1])
             penalties = self.penalties[own].copy()
             penalties[[0, -1]] = 0  # The machine may wait before its cycle, and after it.
@@ -77,26 +77,35 @@ class Matcher:
 
 @kernel
 def _misfits(features: Floats, means: Floats, weights: Floats, vagueness: Floats) -> Floats:
-    misfits = np.zeros((len(features), means.shape[1] + 1), np.float32)
-    worst = WORST_FIT * len(means)
+    count, places = means.shape
+    misfits = np.zeros((len(features), places + 1), np.float32)
+    worst = WORST_FIT * count
     for frame in range(len(features)):
-        row = misfits[frame, :MOVEMENT]
-        present = 0
-        for feature in range(len(means)):
-            value = features[frame, feature]
-            if math.isfinite(value):
-                present += 1
-                if 2 * feature >= len(means):
-                    misfits[frame, MOVEMENT] += min(0.5 * (value / LEAST_SPREAD) ** 2, WORST_FIT)
-                for place in range(len(row)):
-                    distance = weights[feature, place] * (value - means[feature, place]) ** 2
-                    row[place] += min(distance + vagueness[feature, place], np.float32(WORST_FIT))
-        if present:
-            row *= np.float32(len(means) / present)
-            row -= np.float32(min(row.min(), FORGIVEN * worst))
-        else:
+        present = np.isfinite(features[frame]).sum()
+        if not present:
             misfits[frame] = NO_SAMPLES * worst
+            continue
+        row = misfits[frame, :MOVEMENT]
+        _add_costs(features[frame], means, weights, vagueness, row)
+        row *= np.float32(count / present)
+        row -= np.float32(min(row.min(), FORGIVEN * worst))
+        for slope in features[frame, count // 2 :]:
+            if math.isfinite(slope):
+                misfits[frame, MOVEMENT] += min(0.5 * (slope / PAUSE_SPREAD) ** 2, WORST_FIT)
     return misfits
+
+
+@kernel
+def _add_costs(
+    frame: Floats, means: Floats, weights: Floats, vagueness: Floats, costs: Floats
+) -> None:
+    for feature in range(len(frame)):
+        value = frame[feature]
+        if math.isfinite(value):
+            for place in range(len(costs)):
+                change = value - means[feature, place]
+                cost = weights[feature, place] * change * change + vagueness[feature, place]
+                costs[place] += min(cost, np.float32(WORST_FIT))
 
 
 @kernel
@@ -109,9 +118,9 @@ def _step(
     moves: NDArray[np.int8],
     entry_cost: float,
 ) -> None:
-    """Takes the best path to each of a mode's places on by one frame, and notes its move.
+    """Takes the best path to each of a pattern's places on by one frame, and notes its move.
 
-    `misfits` is the frame's, and the mode's places begin at `first` in it.
+    `misfits` is the frame's, and the pattern's places begin at `first` in it.
     """
     moving_on = entry_cost
     passing = math.inf
@@ -179,15 +188,15 @@ def follow(
     """Takes on the paths in `costs` and `starts`, which may begin at any frame.
 
     It stops at the first frame that ends a cycle, and returns how many frames it took and the last
-    place of that cycle's mode. A cycle has ended once its last place explains the frames since its
-    start better than any other place does. `limits` has one for each place.
+    place of that cycle's pattern. A cycle has ended once its last place explains the frames since
+    its start better than any other place does. `limits` has one for each place.
     """
     moves = np.empty(len(costs), np.int8)
     for row in range(len(misfits)):
         frame = first_frame + row
-        for mode in range(len(bounds) - 1):
-            own = slice(bounds[mode], bounds[mode + 1])
-            first = bounds[mode]
+        for pattern in range(len(bounds) - 1):
+            own = slice(bounds[pattern], bounds[pattern + 1])
+            first = bounds[pattern]
             _step(
                 misfits[row], first, penalties[own], pause_costs[own], costs[own], moves[own], 0.0
             )
@@ -195,8 +204,8 @@ def follow(
         for place in range(len(costs)):
             if costs[place] > limits[place] or frame - starts[place] > longest:
                 costs[place] = math.inf
-        for mode in range(len(bounds) - 1):
-            last = bounds[mode + 1] - 1
+        for pattern in range(len(bounds) - 1):
+            last = bounds[pattern + 1] - 1
             if costs[last] < math.inf and _is_best(costs, starts, last, lead):
                 return row + 1, last
     return len(misfits), NOT_FOUND

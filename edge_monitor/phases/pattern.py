@@ -3,9 +3,13 @@
 A pattern is a usual cycle, with one *place* for each of its frames. Its *edges* are the moments at
 which the signals change sharply, and a *phase* lasts from one edge to the next. The time before the
 first edge is the *lead*, and that after the last is the *tail*.
+
+Each mode has a pattern. It may also have *variants*, for the cycles that a known fault or hot oil
+changes so much that other edges show. Their common shapes are as long as their mode's own.
 """
 
 from collections.abc import Sequence
+from itertools import count, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +29,11 @@ class Places(NamedTuple):
     penalties: Floats  # It costs this much to stay for another frame, or to pass within one.
     pause_costs: Floats  # A frame of a pause costs this. It is infinite where training had none.
 
+    @property
+    def levels(self) -> Floats:
+        """(guide, place)"""
+        return self.means[: len(self.means) // 2]
+
 
 class Edges(NamedTuple):
     times: Doubles  # These are seconds into the usual cycle.
@@ -38,6 +47,7 @@ class Pattern(NamedTuple):
     seconds: float  # The usual cycle, and so the common shape, lasts this long.
     limit: float  # A match that costs more than this is no cycle.
     waits: Flags  # In these phases the machine stands still, for as long as it is left to.
+    mode: int = 0
 
     @property
     def knots(self) -> Doubles:
@@ -57,18 +67,19 @@ class Patterns(NamedTuple):
     """All that is needed to follow a machine's cycles."""
 
     guides: Guides
-    by_mode: Sequence[Pattern]
+    known: Sequence[Pattern]  # Each mode's own has the mode's number, and the variants follow.
     habits: Habits
 
     def as_arrays(self) -> Arrays:
         parts = {"guides": self.guides._asdict(), "habits": self.habits._asdict()}
-        for mode, pattern in enumerate(self.by_mode):
-            parts[f"places{mode}"] = pattern.places._asdict()
-            parts[f"edges{mode}"] = pattern.edges._asdict()
-            parts[f"pattern{mode}"] = {
+        for number, pattern in enumerate(self.known):
+            parts[f"places{number}"] = pattern.places._asdict()
+            parts[f"edges{number}"] = pattern.edges._asdict()
+            parts[f"pattern{number}"] = {
                 "seconds": pattern.seconds,
                 "limit": pattern.limit,
                 "waits": pattern.waits,
+                "mode": pattern.mode,
             }
         return {
             f"{part}/{name}": np.asarray(value)
@@ -86,13 +97,13 @@ def load_patterns(bundle: Bundle) -> Patterns | None:
 
     if not bundle.part("guides"):
         return None
-    by_mode = [
+    known = [
         Pattern(
-            Places(**fields(f"places{mode}")),
-            Edges(**fields(f"edges{mode}")),
-            **fields(f"pattern{mode}"),  # type: ignore[arg-type]
+            Places(**fields(f"places{number}")),
+            Edges(**fields(f"edges{number}")),
+            **fields(f"pattern{number}"),  # type: ignore[arg-type]
         )
-        for mode in range(len(bundle.manifest.modes))
+        for number in takewhile(lambda number: bundle.part(f"pattern{number}"), count())
     ]
     guides = Guides(**fields("guides"))  # type: ignore[arg-type]
-    return Patterns(guides, by_mode, Habits(**fields("habits")))  # type: ignore[arg-type]
+    return Patterns(guides, known, Habits(**fields("habits")))  # type: ignore[arg-type]

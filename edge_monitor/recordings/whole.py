@@ -12,7 +12,7 @@ MIN_TOLD_SHARE = 1 / 60  # Less than this share of a cycle after each is only th
 
 
 def whole_cycles(recording: Recording, machine: Machine, may_vary: bool = False) -> Recording:
-    """Cycles that may vary are whole at any length. The result's warnings say how much is left out, and why."""
+    """Cycles that may vary are whole at any length. The result's warnings say what is left out."""
     warnings = list(recording.warnings)
     if not machine.window.hop and recording.marked:
         _check_row_length(recording, machine)

@@ -20,6 +20,7 @@ from edge_monitor.inference.shaping import Shaped, Shaper
 from edge_monitor.recordings.diagnose import cut_windows
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import Examples, cut_examples
+from edge_monitor.training.false_readings import without_absurd
 from edge_monitor.training.learn_cycles import healthiest
 from edge_monitor.training.learn_durations import learn_durations
 from edge_monitor.training.plan import Plan
@@ -33,6 +34,7 @@ Fit = Callable[[Examples, Plan], Bundle]  # It trains a model of windows that do
 
 def train_by_mode(examples: Examples, plan: Plan, fit: Fit) -> Bundle:
     machine = plan.machine
+    examples = replace(examples, recording=without_absurd(examples.recording))
     inputs = sent_inputs(examples)
     modes, patterns, warnings = survey(examples, machine)
     if not modes:
@@ -85,8 +87,8 @@ def windows_of(examples: Examples, bundle: Bundle) -> Iterator[tuple[int, Window
         span = Span(0, examples.seconds)
         for chosen in examples.batches():
             windows = examples.windows(bundle.manifest.inputs, chosen)
-            for number, window in zip(chosen.tolist(), windows, strict=True):
-                yield number, Window(span, 0, [Stream(samples) for samples in window])
+            for number, streams in zip(chosen.tolist(), windows, strict=True):
+                yield number, Window(span, 0, [Stream(samples) for samples in streams])
         return
     rows = examples.cycles()[0]
     times = examples.recording.times(None, 0.0, 0.0)[rows]
@@ -117,13 +119,13 @@ def _examples_of_mode(
         return examples, structs.replace(manifest.machine, sensors=sensors), {}
 
     guides = shaper.patterns.guides
-    pattern = shaper.patterns.by_mode[first.mode]
+    pattern = shaper.patterns.known[first.mode]
     guiding = [manifest.inputs[sensor].sensor for sensor in guides.sensors]
     phases = [each.phases for each in shaped.values() if each.phases]
+    is_variant = np.array([each.is_variant for each in shaped.values()])
+    healthy = healthiest(examples.labels + is_variant[:, None])
     guiding_sensors = {name: sensors[name] for name in guiding}
-    durations = learn_durations(
-        guides, pattern, guiding_sensors, phases, healthiest(examples.labels)
-    )
+    durations = learn_durations(guides, pattern, guiding_sensors, phases, healthy)
     streams = {}
     for name in sensors:
         points = max(1, round(pattern.seconds * recording.hz(name)))

@@ -10,7 +10,7 @@ from edge_monitor.base.arrays import Flags, Integers
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
 from edge_monitor.phases.frames import Signal
-from edge_monitor.phases.pattern import Habits, Patterns
+from edge_monitor.phases.pattern import Habits, Pattern, Patterns
 from edge_monitor.phases.pauses import with_pauses
 from edge_monitor.training.examples import Examples
 from edge_monitor.training.find_modes import (
@@ -22,6 +22,11 @@ from edge_monitor.training.learn_pattern import Learnt, learn_pattern
 ENOUGH_WINDOWS = 600  # The modes are looked for in so many,
 ENOUGH_CYCLES = 200  # and a mode's pattern is learnt from so many.
 MAX_FOUND_MODES = 8
+MAX_VARIANTS = 3
+LEAST_IN_VARIANT = 6
+HARDLY_FOUND = 0.8  # Matching such a cycle costs this share of the limit.
+MOST_ODD = 0.6  # If more than this share would hardly be found, the signals cannot find cycles,
+NO_LIMIT = -1.0  # and the pattern gets this limit.
 ENOUGH_HEALTHY = 50
 MARGIN = 0.05  # A cycle comes with this share of `seconds` from before its mark.
 LONGEST_CYCLE = 6  # The samples after so many times `seconds` are not looked at.
@@ -49,8 +54,9 @@ def thinned(chosen: Integers, enough: int) -> Integers:
 
 
 class LearntMode(NamedTuple):
-    chosen: Integers  # These examples were learnt from.
+    chosen: Integers  # Its own pattern was learnt from these examples.
     learnt: Learnt
+    variants: tuple[Pattern, ...] = ()
 
 
 class CycleLearner:
@@ -77,13 +83,8 @@ class CycleLearner:
         # With none, the fastest sensor at least shows where the samples pause.
         self._guides = guides or guides_of([0], [math.inf], rates[0], seconds)
 
-    def learn(self, chosen: Integers, enough: int = ENOUGH_CYCLES) -> LearntMode:
-        chosen = thinned(chosen, enough)
-        healthy = healthiest(self._examples.labels[chosen])
-        learnt = learn_pattern(
-            self._guides, self._guided(chosen), healthy, self._seconds, self._period
-        )
-        return LearntMode(chosen, learnt)
+    def learn_mode(self, examples: Integers) -> LearntMode:
+        return self._with_variants(self._learn(thinned(examples, ENOUGH_CYCLES)))
 
     def learn_modes(self) -> list[LearntMode]:
         """With no tag: splits the cycles at each gap between them, until none is left."""
@@ -91,13 +92,13 @@ class CycleLearner:
         waiting = [everything]
         modes: list[LearntMode] = []
         while waiting:
-            mode = self.learn(waiting.pop(), ENOUGH_WINDOWS)
+            mode = self._learn(waiting.pop())
             chosen = mode.chosen
             labels = self._examples.labels[chosen]
             cycles = self._guided(chosen)
             beyond = split_in_two(self._guides, cycles, mode.learnt.phases, labels, len(everything))
             if beyond is None or len(modes) + len(waiting) + 2 > MAX_FOUND_MODES:
-                modes.append(mode)
+                modes.append(self._with_variants(mode))
             else:
                 waiting += [chosen[beyond], chosen[~beyond]]
         return sorted(modes, key=lambda mode: int(mode.chosen[0]))
@@ -134,7 +135,34 @@ class CycleLearner:
             falls_silent=is_file_per_cycle or bool((until_next > sent + pause).mean() > 0.5),
             waits_between=bool((sent > ends + pause).mean() > OFTEN),
         )
-        return Patterns(self._guides, [mode.learnt.pattern for mode in modes], habits)
+        known = [mode.learnt.pattern._replace(mode=n) for n, mode in enumerate(modes)]
+        known += [each._replace(mode=n) for n, mode in enumerate(modes) for each in mode.variants]
+        return Patterns(self._guides, known, habits)
+
+    def _learn(self, chosen: Integers, length: float = 0.0) -> LearntMode:
+        healthy = healthiest(self._examples.labels[chosen])
+        cycles = self._guided(chosen)
+        learnt = learn_pattern(self._guides, cycles, healthy, self._seconds, self._period, length)
+        return LearntMode(chosen, learnt)
+
+    def _with_variants(self, mode: LearntMode) -> LearntMode:
+        """The cycles that would hardly be found get patterns of their own, if they are alike."""
+        is_odd = mode.learnt.costs > HARDLY_FOUND
+        if is_odd.mean() > MOST_ODD:
+            pattern = mode.learnt.pattern._replace(limit=NO_LIMIT)
+            return mode._replace(learnt=mode.learnt._replace(pattern=pattern))
+        odd = mode.chosen[is_odd]
+        if len(odd) >= LEAST_IN_VARIANT:
+            mode = self._learn(mode.chosen[~is_odd])
+        variants: list[Pattern] = []
+        while len(odd) >= LEAST_IN_VARIANT and len(variants) < MAX_VARIANTS:
+            variant = self._learn(odd, mode.learnt.pattern.seconds).learnt
+            is_odd = variant.costs > HARDLY_FOUND
+            if np.count_nonzero(~is_odd) < LEAST_IN_VARIANT:
+                break
+            variants.append(variant.pattern)
+            odd = odd[is_odd]
+        return mode._replace(variants=tuple(variants))
 
     def _guided(self, chosen: Integers) -> list[Cycle]:
         return [self._cycle(example, self._guides.sensors) for example in chosen]

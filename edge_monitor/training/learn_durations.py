@@ -16,7 +16,7 @@ USUAL_QUANTILE = 0.99
 ALLOWANCE = 1.5  # This multiplies the distance at that quantile.
 LEAST_SPREADS = 5  # One phase alone is never unusual within so many.
 CYCLES_PER_PHASE = 3  # If fewer cycles were never paused, the others count too.
-MOVING = 0.15  # A guide moves in a phase if it changes by this many swings.
+MOVING = 2.5  # A guide moves in a phase if it changes by this many spreads.
 WHOLE_NUMBER = 1e-3
 MAX_STEPS = 40  # A tag of the program's step has no more values.
 
@@ -67,7 +67,8 @@ def _names(guides: Guides, pattern: Pattern, sensors: dict[str, Sensor]) -> list
     times = pattern.edges.times
     if not len(times):
         return ["the cycle"]
-    levels = pattern.places.means[: len(sensors)]
+    levels = pattern.places.levels
+    spreads = np.median(pattern.places.spreads[: len(sensors)], axis=1)
     readings = levels * guides.swings[:, None]
     names = list(sensors)
     is_whole = (np.abs(readings - readings.round()) < WHOLE_NUMBER).mean(1) > 0.8
@@ -81,13 +82,13 @@ def _names(guides: Guides, pattern: Pattern, sensors: dict[str, Sensor]) -> list
     for number, (start, seconds) in enumerate(zip(times, np.diff(times), strict=False), 1):
         places = ((start + seconds * np.array([0.2, 0.5, 0.8])) / guides.frame).astype(int)
         early, middle, late = levels.take(places, axis=1, mode="clip").T
-        guide = int(np.abs(late - early).argmax())
+        guide = int((np.abs(late - early) / spreads).argmax())
         if step_tags:
             words = f"{names[step_tags[0]]} {(middle * guides.swings)[step_tags[0]]:.0f}"
-        elif abs(late[guide] - early[guide]) > MOVING:
+        elif abs(late[guide] - early[guide]) > MOVING * spreads[guide]:
             words = f"{names[guide]} {'rising' if late[guide] > early[guide] else 'falling'}"
         else:
-            guide = int(np.abs(middle - before).argmax())
+            guide = int((np.abs(middle - before) / spreads).argmax())
             reading = f"{float(f'{middle[guide] * guides.swings[guide]:.3g}'):g}"
             words = f"{names[guide]} at {reading} {sensors[names[guide]].unit}".strip()
         result.append(f"phase {number} ({words})")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_monitor.base.arrays import Doubles, Floats, Integers
+from edge_monitor.base.arrays import Doubles, Integers
 from edge_monitor.phases.edges import HALF_WIDTH, around, misfits, time_edges
 from edge_monitor.phases.frames import Guides
 from edge_monitor.phases.pattern import Edges, Places
@@ -52,8 +52,8 @@ def quantile_of_present(values: NDArray[Any], share: float) -> NDArray[Any]:
 
 def _bends(places: Places) -> Integers:
     """The places around which the levels are furthest from a straight line."""
-    guides = len(places.means) // 2
-    levels: Floats = places.means[:guides] / np.median(places.spreads[guides:], 1, keepdims=True)
+    noises = np.median(places.spreads[len(places.levels) :], 1, keepdims=True)
+    levels = places.levels / noises
     padded = np.pad(levels, ((0, 0), (BEND_PLACES, BEND_PLACES)), "edge")
     nearby = np.lib.stride_tricks.sliding_window_view(padded, 2 * BEND_PLACES + 1, axis=1)
     line = np.arange(-BEND_PLACES, BEND_PLACES + 1)

@@ -13,7 +13,7 @@ import numpy as np
 from edge_monitor.base.arrays import Doubles, Flags, Floats
 from edge_monitor.phases.common_shape import Phases, with_lead_and_tail
 from edge_monitor.phases.frames import SLOPE_FRAMES, Guides, with_slopes
-from edge_monitor.phases.matching import LEAST_SPREAD, MOVEMENT, Matcher
+from edge_monitor.phases.matching import MOVEMENT, Matcher
 from edge_monitor.phases.pattern import Pattern, Places
 from edge_monitor.phases.pauses import without_pauses
 from edge_monitor.training.learn_edges import learn_edges, quantile_of_present
@@ -22,13 +22,18 @@ from edge_monitor.training.learn_pauses import allow_pauses, learn_pauses, pausi
 
 DRAFT_QUANTILES = [0.05, 0.15, 0.25, 0.35, 0.45, 0.5, 0.55]  # Cycles of these lengths are tried,
 TRIALS = 20  # each against so many others.
-DRAFT_SPREAD = 0.15
-DRAFT_PENALTY = 0.5
-ROUNDS = 2
+# These three are in swings of a guide.
+DRAFT_SPREAD = 0.1
+LEAST_LEVEL_SPREAD = 0.05
+LEAST_SLOPE_SPREAD = 0.02
+DRAFT_PENALTY = 0.15
+ROUNDS = 3
 SPREAD_QUANTILE = 0.85  # In a normal distribution, that share lies within this many spreads:
 SPREADS_AT_QUANTILE = 1.44
 STILL = 0.1  # Signals stand still if none moves by this many swings.
-KEPT_STILL = 0.1  # A cycle keeps this share of `seconds` after its last movement.
+# A cycle keeps this share of `seconds` after its last movement, and this share in any case.
+KEPT_STILL = 0.1
+ALWAYS_KEPT = 1.5
 SHORT_QUANTILE = 0.05  # The lead and the tail are as short as in this share of the cycles.
 LONGEST_PENALTY = 2.0
 # A still phase is a wait if its durations range over these shares of its median and of the cycle.
@@ -36,19 +41,27 @@ WAIT_OF_MEDIAN = 0.55
 WAIT_OF_CYCLE = 0.1
 # A match may cost this share of the least that a machine that stands still would.
 LIMIT_SHARE = 0.45
-MOST_FOUND = 0.8  # If fewer of the cycles are within that limit, the signals cannot find cycles.
-NO_LIMIT = -1.0
+LEAST_LIMIT = 1e-9
 
 
 class Learnt(NamedTuple):
     pattern: Pattern
     phases: list[Phases]  # Each cycle has them.
+    costs: Doubles  # Matching each cycle costs this share of the limit.
 
 
 def learn_pattern(
-    guides: Guides, cycles: Sequence[Cycle], healthy: Flags, seconds: float, period: float
+    guides: Guides,
+    cycles: Sequence[Cycle],
+    healthy: Flags,
+    seconds: float,
+    period: float,
+    length: float = 0.0,
 ) -> Learnt:
-    """The common shape lasts a whole number of `period`s, so that every sensor fills it evenly."""
+    """The common shape lasts a whole number of `period`s, so that every sensor fills it evenly.
+
+    A variant's must have the `length` of its mode's.
+    """
     rng = np.random.default_rng(0)
     # Live frames begin anywhere between two samples.
     starts = guides.frame * rng.uniform(-0.5, 0.5, len(cycles))
@@ -69,7 +82,10 @@ def learn_pattern(
 
     ends = np.array([len(each) for each in levels]) * guides.frame
     durations = np.diff(np.column_stack([np.zeros(len(ends)), edge_times, ends]), axis=1)
-    knots = _usual_knots(durations[healthy], guides.frame, period)
+    knots = _usual_knots(durations[healthy], guides.frame, period, seconds)
+    if length:
+        knots[:-1] *= min(1.0, (length - guides.frame) / (knots[-2] or 1.0))
+        knots[-1] = length
     if len(edges.times):
         phases = [Phases(0, knots, with_lead_and_tail(each, knots)) for each in edge_times]
     else:
@@ -84,10 +100,12 @@ def learn_pattern(
         places=places,
         edges=edges._replace(times=knots[1:-1]),
         seconds=float(knots[-1]),
-        limit=_limit(places, shapes[healthy]),
+        limit=_limit(places),
         waits=waits[1:-1] if len(waits) > 1 else np.zeros(1, bool),
     )
-    return Learnt(pattern, phases)
+    matcher = Matcher([places])
+    costs = np.array([matcher.match(with_slopes(each)).cost for each in levels])
+    return Learnt(pattern, phases, costs / max(pattern.limit, LEAST_LIMIT))
 
 
 def _levels(
@@ -102,7 +120,8 @@ def _levels(
         has_moved = (np.abs(levels[kept:] - levels[:-kept]) > STILL).any(1)
         # Movement just before the next mark may be the next cycle's.
         has_moved = has_moved[: -kept // 2]
-        result.append(levels[: max(usual, np.flatnonzero(has_moved).max(initial=0) + kept + 1)])
+        last_moved = np.flatnonzero(has_moved).max(initial=0)
+        result.append(levels[: max(round(ALWAYS_KEPT * usual), last_moved + kept + 1)])
     return result
 
 
@@ -149,13 +168,10 @@ def _places(matched: Floats, penalties: Floats) -> Places:
     """From (cycle, place, feature). Medians are used, since some of the cycles are faulty."""
     means = _filled(quantile_of_present(matched, 0.5))
     deviations = np.nan_to_num(quantile_of_present(np.abs(matched - means), SPREAD_QUANTILE))
-    spreads = np.hypot(deviations / SPREADS_AT_QUANTILE, LEAST_SPREAD)
-    return Places(
-        means.T.copy(),
-        spreads.T.astype(np.float32, order="C"),
-        penalties,
-        np.full_like(penalties, np.inf),
-    )
+    least = np.repeat([LEAST_LEVEL_SPREAD, LEAST_SLOPE_SPREAD], means.shape[1] // 2)
+    spreads = np.hypot(deviations / SPREADS_AT_QUANTILE, least)
+    means, spreads = (each.T.astype(np.float32, order="C") for each in (means, spreads))
+    return Places(means, spreads, penalties, np.full_like(penalties, np.inf))
 
 
 def _filled(features: Floats) -> Floats:
@@ -168,11 +184,13 @@ def _filled(features: Floats) -> Floats:
     return filled
 
 
-def _usual_knots(durations: Doubles, frame: float, period: float) -> Doubles:
+def _usual_knots(durations: Doubles, frame: float, period: float, seconds: float) -> Doubles:
     """`durations` is (cycle, phase), with the lead and the tail."""
     usual = np.median(durations, axis=0)
     if len(usual) > 1:
         usual[[0, -1]] = np.quantile(durations[:, [0, -1]], SHORT_QUANTILE, axis=0)
+        # The verdict must not wait for the end of a long rest.
+        usual[-1] = min(usual[-1], max(seconds - usual[:-1].sum(), KEPT_STILL * seconds))
     knots = np.append(0.0, np.cumsum(usual.clip(min=frame)))
     whole_periods = round(knots[-1] / period) * period
     knots[-1] = whole_periods if whole_periods > knots[-2] + frame / 2 else whole_periods + period
@@ -202,7 +220,7 @@ def _penalties(durations: Doubles, knots: Doubles, frame: float, places: int) ->
 
 
 def _waits(places: Places, durations: Doubles, knots: Doubles, frame: float) -> Flags:
-    levels = places.means[: len(places.means) // 2]
+    levels = places.levels
     usual = np.diff(knots)
     is_still = []
     for start, seconds in zip(knots, usual, strict=False):
@@ -215,11 +233,7 @@ def _waits(places: Places, durations: Doubles, knots: Doubles, frame: float) -> 
     return waits
 
 
-def _limit(places: Places, shapes: Floats) -> float:
-    matcher = Matcher([places])
-    standing = places.means.T.copy()
-    standing[:, standing.shape[1] // 2 :] = 0
-    # With any place's levels, a machine that stands still must misfit all the others.
-    limit = LIMIT_SHARE * float(matcher.misfits(standing)[:, :MOVEMENT].sum(1).min())
-    costs = np.array([matcher.match(each).cost for each in shapes])
-    return limit if (costs < limit).mean() >= MOST_FOUND else NO_LIMIT
+def _limit(places: Places) -> float:
+    """With any place's levels, a machine that stands still must misfit all the others."""
+    standing = np.hstack([places.levels.T, np.zeros_like(places.levels.T)])
+    return LIMIT_SHARE * float(Matcher([places]).misfits(standing)[:, :MOVEMENT].sum(1).min())

@@ -22,7 +22,7 @@ ODD_COST = 4  # Apart from its pauses, a paused cycle costs less than so many ti
 def learn_pauses(
     places: Places, features: list[Floats], starts: Doubles, frame: float, seconds: float
 ) -> list[Doubles]:
-    """Each cycle's pauses. A cycle that fits badly throughout would pause anywhere, and has none."""
+    """Each cycle's pauses. One that fits badly throughout would pause anywhere, and has none."""
     matcher = Matcher([pausing_anywhere(places)])
     matches = [matcher.match(each) for each in features]
     costs = np.array([match.cost - TRIAL_COST * match.is_paused.sum() for match in matches])

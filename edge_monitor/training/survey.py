@@ -1,5 +1,6 @@
 """Finds out what a recording's machine does: which modes it has, and whether its cycles vary."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from edge_monitor.config.machine import Machine
 from edge_monitor.inference.by_mode import mode_name
 from edge_monitor.inference.shaping import Tags, tag_value
 from edge_monitor.phases.pattern import Patterns
-from edge_monitor.training.examples import Examples
+from edge_monitor.recordings.recording import Recording
+from edge_monitor.training.examples import Examples, cut_examples
 from edge_monitor.training.find_modes import (
     LEAST_WINDOWS,
     MAX_MODES,
@@ -47,13 +49,25 @@ def survey(examples: Examples, machine: Machine) -> Survey:
         return Survey(tagged, None, warnings)
     learner = CycleLearner(examples, machine, inputs, [*groups[0][0]])
     if tagged:
-        learnt = [learner.learn(chosen) for _, chosen in groups]
+        learnt = [learner.learn_mode(chosen) for _, chosen in groups]
         return Survey(tagged, learner.patterns(learnt), warnings)
     learnt = learner.learn_modes()
     if len(learnt) == 1 and learner.is_fixed(learnt[0]):
         return Survey([])
     names = [f"mode {n + 1}" for n in range(len(learnt))] if len(learnt) > 1 else [""]
     return Survey([Mode(name, {}) for name in names], learner.patterns(learnt))
+
+
+def cycles_vary(recording: Recording, machine: Machine) -> bool:
+    """Whether training will take each cycle at its own length."""
+    seconds = machine.window.seconds
+    if machine.window.hop or not recording.marked or recording.seconds != seconds:
+        return False
+    if recording.whole().all() and not any(recording.outside or []):
+        return False  # Either way, nothing is left out.
+    if recording.labels is None:
+        recording = replace(recording, labels=np.zeros((len(recording), 1), int))
+    return survey(cut_examples(recording, machine), machine).patterns is not None
 
 
 def _group_by_tags(
@@ -69,7 +83,7 @@ def _group_by_tags(
         values = tuple(tag_value(each, may_change=not machine.window.hop) for each in samples)
         if all(value is not None and np.isfinite(value) for value in values):
             by_values.setdefault(values, []).append(number)
-    groups = []
+    groups: list[tuple[Tags, Integers]] = []
     warnings = []
     for values, chosen in sorted(by_values.items()):
         tags: Tags = dict(zip(windows, values, strict=True))  # type: ignore[arg-type]

@@ -44,7 +44,7 @@ class Follower:
         self._seconds = seconds
         self._habits = patterns.habits
         self._frame = patterns.guides.frame
-        self._shortest = min(pattern.seconds for pattern in patterns.by_mode)
+        self._shortest = min(pattern.seconds for pattern in patterns.known)
         self.near = NEAR * self._shortest
         self._search = Search(patterns, rings)
         self._done = NEVER  # Spans have been closed up to here.
@@ -192,7 +192,9 @@ class Follower:
 
     def _is_cut_short(self, found: Found, first_sample: float) -> bool:
         is_at_start = self._is_fresh and found.start <= first_sample + self._frame
-        return is_at_start and found.cost > CUT_SHORT and not self._habits.falls_silent
+        is_under_way = self._search.seconds_away(first_sample, first_sample + self._frame) > 0
+        is_poor = found.cost > CUT_SHORT and not self._habits.falls_silent
+        return is_at_start and is_under_way and is_poor
 
     def _has_much_movement(self, start: float, end: float) -> bool:
         return self._search.seconds_away(start, end) > MUCH_MOVEMENT * self._shortest

@@ -136,7 +136,7 @@ class Ring:
 
     def cut_on_ticks(self, start: float, end: float, margin: float) -> tuple[Stream, bool]:
         """As `cut`, with the slots at the instants at which the sensor samples."""
-        origin = self.nearest_tick(start, end - start)
+        origin = self.nearest_tick(start, math.ceil((end - start) * self.hz) / self.hz)
         seconds = max(1, math.floor((end - origin) * self.hz + 0.5)) / self.hz
         stream, complete = self.cut(origin, seconds, margin)
         hz = (len(stream.padded) - 2 * stream.margin) / seconds

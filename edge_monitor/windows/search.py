@@ -30,14 +30,14 @@ class Search:
     def __init__(self, patterns: Patterns, rings: list[Ring]) -> None:
         self._guides = guides = patterns.guides
         self._rings = [rings[sensor] for sensor in guides.sensors]
-        self._matcher = Matcher([pattern.places for pattern in patterns.by_mode])
+        self._matcher = Matcher([pattern.places for pattern in patterns.known])
         sizes = np.diff(self._matcher.bounds)
-        self._limits = np.repeat([pattern.limit for pattern in patterns.by_mode], sizes)
+        self._limits = np.repeat([pattern.limit for pattern in patterns.known], sizes)
         self._places_left = np.concatenate([np.arange(size)[::-1] for size in sizes])
         self._usual_frames = int(sizes.max())
         usual = self._usual_frames * guides.frame
         self._longest = int(max(LONGEST_CYCLE * usual, 2 * patterns.habits.longest) / guides.frame)
-        leads = [each.edges.times[0] for each in patterns.by_mode if len(each.edges.times)]
+        leads = [each.edges.times[0] for each in patterns.known if len(each.edges.times)]
         self._lead = int(max(leads, default=0) / guides.frame) + SPARE_FRAMES
         self.begin(0.0)
 
