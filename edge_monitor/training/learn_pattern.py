@@ -39,7 +39,7 @@ LONGEST_PENALTY = 2.0
 # A still phase is a wait if its durations range over these shares of its median and of the cycle.
 WAIT_OF_MEDIAN = 0.55
 WAIT_OF_CYCLE = 0.1
-# A match may cost this share of the least that a machine that stands still would.
+# The limit lies this far from the usual cost towards that of a machine that stands still.
 LIMIT_SHARE = 0.45
 LEAST_LIMIT = 1e-9
 
@@ -96,15 +96,15 @@ def learn_pattern(
     waits = _waits(places, actual[healthy], knots, guides.frame)
     phases = [each._replace(pauses=own) for each, own in zip(phases, pauses, strict=True)]
     allow_pauses(places, [phases[cycle] for cycle in np.flatnonzero(healthy)], guides.frame)
+    matcher = Matcher([places])
+    costs = np.array([matcher.match(with_slopes(each)).cost for each in levels])
     pattern = Pattern(
         places=places,
         edges=edges._replace(times=knots[1:-1]),
         seconds=float(knots[-1]),
-        limit=_limit(places),
+        limit=_limit(places, float(np.median(costs))),
         waits=waits[1:-1] if len(waits) > 1 else np.zeros(1, bool),
     )
-    matcher = Matcher([places])
-    costs = np.array([matcher.match(with_slopes(each)).cost for each in levels])
     return Learnt(pattern, phases, costs / max(pattern.limit, LEAST_LIMIT))
 
 
@@ -233,7 +233,8 @@ def _waits(places: Places, durations: Doubles, knots: Doubles, frame: float) -> 
     return waits
 
 
-def _limit(places: Places) -> float:
+def _limit(places: Places, usual_cost: float) -> float:
     """With any place's levels, a machine that stands still must misfit all the others."""
     standing = np.hstack([places.levels.T, np.zeros_like(places.levels.T)])
-    return LIMIT_SHARE * float(Matcher([places]).misfits(standing)[:, :MOVEMENT].sum(1).min())
+    least = float(Matcher([places]).misfits(standing)[:, :MOVEMENT].sum(1).min())
+    return LIMIT_SHARE * least + (1 - LIMIT_SHARE) * min(usual_cost, LIMIT_SHARE * least)

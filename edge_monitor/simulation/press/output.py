@@ -96,7 +96,7 @@ def _pieces(
         for name, sensor in machine.sensors.items():
             nearest = round((begins - first) * sensor.hz) + np.arange(round(seconds * sensor.hz))
             samples[name] = streams[name].take(nearest, mode="clip")
-        pieces.append(Piece(begins - origin, seconds, samples))
+        pieces.append(Piece(begins - origin, seconds, samples, in_cycle=begins > origin))
     return pieces
 
 

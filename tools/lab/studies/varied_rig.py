@@ -50,7 +50,9 @@ def vary(fixed: Recording, seed: int, max_change: int = MAX_CHANGE) -> Recording
             samples = stream[row].reshape(seconds, -1)[chosen].ravel()
             within, beyond[sensor] = np.split(samples, [stream.shape[1]])
             streams[sensor][row, : len(within)] = within
-        outside.append([Piece(seconds, length - seconds, beyond)] if length > seconds else [])
+        outside.append(
+            [Piece(seconds, length - seconds, beyond, in_cycle=True)] if length > seconds else []
+        )
     return replace(
         fixed,
         streams=streams,
