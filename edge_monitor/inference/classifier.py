@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from edge_monitor.base.arrays import Doubles, Integers
+from edge_monitor.base.arrays import Floats, Integers
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.config.machine import UNKNOWN
 from edge_monitor.config.settings import Device
@@ -28,6 +28,7 @@ from edge_monitor.inference.blame import INCONSISTENT, Blame
 from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.evidence import find_evidence
 from edge_monitor.inference.judgement import Finding, Judgement
+from edge_monitor.inference.linear_path import LinearPath
 from edge_monitor.inference.miscalibration import Miscalibration
 from edge_monitor.inference.ranges import Ranges
 from edge_monitor.inference.screening import Screen, Screened
@@ -62,7 +63,7 @@ class Classifier(Detector):
         self._ranges = Ranges(screen)
         self._blame = Blame(screen, self._ranges)
         self._miscalibration = Miscalibration(screen)
-        self._weighing = Weighing(trained, screen)
+        self._weighing = Weighing(trained, screen, LinearPath(bundle, screen))
         components = trained.components | screen.switches.components
         self.machine = structs.replace(trained, components=components)
 
@@ -89,8 +90,9 @@ class Classifier(Detector):
     def paths_alone(self, windows: Sequence[Sequence[Stream]]) -> Integers:
         """(network or linear path, window, component): the state that each favours by itself."""
         profile = self._screen.profile
-        logits = self._logits(self._screen.screen(windows)).swapaxes(0, 1)
-        logits = np.where(profile.is_trained, logits, -np.inf)
+        screened = self._screen.screen(windows)
+        paths = [self._logits(screened), np.array([*map(self._weighing.linear_scores, screened)])]
+        logits = np.where(profile.is_trained, paths, -np.inf)
         return np.stack([logits[..., part].argmax(2) for part in profile.states_by_component], 2)
 
     def _decide(self, windows: list[Screened]) -> list[Judgement]:
@@ -128,17 +130,14 @@ class Classifier(Detector):
         self._screen.update_novelty(without)
         return examined._replace(without_suspect=without, suspect_has_rival=suspect.has_rival)
 
-    def _logits(self, windows: list[Screened]) -> Doubles:
-        """(window, network or linear path, state)"""
+    def _logits(self, windows: list[Screened]) -> Floats:
+        """The network's, by window and state."""
         values = np.array([screened.values for screened in windows])
         for row, screened in zip(values, windows, strict=True):
             for sensor in screened.left_out:
                 # Training blanks a sensor that is left out in the same way.
                 row[self._bounds[sensor] : self._bounds[sensor + 1]] = 0
-        linear = [
-            screened.profile.scores(screened.described, screened.left_out) for screened in windows
-        ]
-        return np.stack([self._network.logits(values), np.array(linear)], 1, dtype=float)
+        return self._network.logits(values)
 
     def _conclude(self, examined: Examined, with_all: Weighed, by_the_others: Weighed) -> Judgement:
         """`by_the_others` is weighed without the suspect, and is the same if there is none."""

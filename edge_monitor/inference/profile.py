@@ -169,6 +169,14 @@ class Profile:
         weights, biases = self._discriminant(left_out)
         return described @ weights.T + biases
 
+    def scores_with_noise(self, described: Doubles, left_out: LeftOut, noise: Doubles) -> Doubles:
+        """The same, were each feature measured with so much more variance. This is far slower."""
+        precision = self.pull_without(self._precision, left_out)
+        widening = np.eye(len(noise)) + precision * noise
+        pulls = np.linalg.solve(widening, precision @ self.state_means.T)
+        weights, biases = self._within_states(pulls.T.astype(float))
+        return described @ weights.T + biases
+
     def contrast(self, left_out: LeftOut, faulty: int, healthy: int) -> Doubles:
         """The weights by which the linear path tells a faulty state from the healthy one."""
         weights = self._discriminant(left_out).weights
@@ -231,7 +239,10 @@ class Profile:
         return columns, np.linalg.inv(self._precision[np.ix_(columns, columns)])
 
     def _fit_discriminant(self, left_out: LeftOut) -> Discriminant:
-        weights = self.pull_without(self.pull(self.state_means), left_out)
+        return self._within_states(self.pull_without(self.pull(self.state_means), left_out))
+
+    def _within_states(self, weights: Doubles) -> Discriminant:
+        """`weights` has the pulls of the states' means, and is overwritten."""
         for states in self.states_by_component:
             # Woodbury's identity turns the overall covariance into that within the states.
             overlap = weights[states] @ self.state_means[states].T * self._shares[states]

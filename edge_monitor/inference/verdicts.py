@@ -3,9 +3,10 @@
 import math
 from typing import NamedTuple
 
-from edge_monitor.base.arrays import Doubles
+from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.config.machine import UNKNOWN, Machine
 from edge_monitor.inference.evidence import find_evidence
+from edge_monitor.inference.linear_path import LinearPath
 from edge_monitor.inference.screening import Screen, Screened
 from edge_monitor.protocol.messages import Verdict
 
@@ -14,6 +15,8 @@ SURE_ON_CLEAN_DATA = 0.5
 SURE_ON_IMPERFECT_DATA = 0.95
 DOUBTFUL_NOVELTY = 2  # Beyond this novelty, confidence falls in proportion.
 MAX_NOVELTY = 3  # Beyond this, no state is given at all.
+# Held-back runs cannot earn the linear path more weight than this at levels that none of them had.
+MOST_WEIGHT_ALONE = 0.2
 
 NO_STATE = Verdict(UNKNOWN, None, 0.0)
 
@@ -35,38 +38,46 @@ class Caution(NamedTuple):
     """How careful the verdicts on one window must be."""
 
     unlike_training: bool
+    is_linear_alone: bool  # The levels are so remote that the network is no check on it.
     least_confidence: float
     doubt: float  # The logits of both paths are divided by this.
     network_discount: float  # Those of the network are divided by this too.
 
 
 class Weighing:
-    def __init__(self, machine: Machine, screen: Screen) -> None:
+    def __init__(self, machine: Machine, screen: Screen, linear_path: LinearPath) -> None:
         self._screen = screen
+        self._linear_path = linear_path
         self._states = [state for each in machine.components.values() for state in each.states]
         self._healthy = [int(states[0]) for states in screen.profile.states_by_component]
 
-    def weigh(self, screened: Screened, paths: Doubles) -> Weighed:
-        """`paths` has the logits of the network, and then those of the linear path."""
+    def weigh(self, screened: Screened, network_logits: Floats) -> Weighed:
         caution = self._caution(screened)
         # These are lists, since for a few states numpy's calls cost more than the sums.
-        network, linear = paths.tolist()
+        network = network_logits.tolist()
+        linear = self._linear_path.scores(screened, caution.is_linear_alone).tolist()
         weights = self._screen.calibration.weights(with_all_sensors=not screened.left_out)
+        must_agree = caution.unlike_training and not caution.is_linear_alone
         opinions = []
         components = zip(screened.profile.trained_states, weights, strict=True)
         for states, (on_network, on_linear) in components:
             if on_linear:
                 on_network /= caution.network_discount
+            if caution.is_linear_alone:
+                on_linear = min(on_linear, MOST_WEIGHT_ALONE)
             logits = {i: on_network * network[i] + on_linear * linear[i] for i in states}
             best = _favourite(states, logits)
             odds = [math.exp((logit - logits[best]) / caution.doubt) for logit in logits.values()]
             confidence = round(1 / sum(odds), 4)
             is_sure = confidence >= caution.least_confidence and screened.novelty <= MAX_NOVELTY
             # A linear path that has no weight in the sum still has a veto if a sensor is left out.
-            if caution.unlike_training or (screened.left_out and not on_linear):
+            if must_agree or (screened.left_out and not on_linear):
                 is_sure &= _favourite(states, network) == _favourite(states, linear)
             opinions.append(Opinion(best, confidence, is_sure))
         return Weighed(opinions, caution.unlike_training)
+
+    def linear_scores(self, screened: Screened) -> Doubles:
+        return self._linear_path.scores(screened, self._caution(screened).is_linear_alone)
 
     def verdict(self, screened: Screened, component: int, opinion: Opinion) -> Verdict:
         if not opinion.is_sure:
@@ -86,15 +97,23 @@ class Weighing:
         is_remote = remoteness > calibration.remote and calibration.is_uncommon(novelty)
         unlike_training = novelty > 1 or is_remote
         is_imperfect = unlike_training or screened.problems or left_out
-        # Neither path loses confidence by itself away from its training data.
+        is_linear_alone = is_remote and self._linear_path.extrapolates
+        # Neither path loses confidence by itself away from its training data. Without a check, it
+        # must lose it sooner.
         doubt = 1.0
         if unlike_training:
-            doubt = max(1, novelty / DOUBTFUL_NOVELTY, math.sqrt(remoteness / calibration.remote))
+            reach = remoteness / calibration.remote
+            doubt = max(1, novelty / DOUBTFUL_NOVELTY, reach if is_linear_alone else reach**0.5)
         # Away from the levels of training, a network errs sooner than a linear model. It also takes
         # absent sensors for average ones, and several of those can imitate a fault.
         strangeness = max(1, remoteness / calibration.familiar) * max(1, len(left_out))
-        least_confidence = SURE_ON_IMPERFECT_DATA if is_imperfect else SURE_ON_CLEAN_DATA
-        return Caution(unlike_training, least_confidence, doubt, network_discount=strangeness**2)
+        return Caution(
+            unlike_training=unlike_training,
+            is_linear_alone=is_linear_alone,
+            least_confidence=SURE_ON_IMPERFECT_DATA if is_imperfect else SURE_ON_CLEAN_DATA,
+            doubt=doubt,
+            network_discount=strangeness**2,
+        )
 
 
 def _favourite(states: list[int], logits: list[float] | dict[int, float]) -> int:

@@ -11,6 +11,7 @@ from edge_monitor.inference.calibration import Calibration
 from edge_monitor.inference.conditions import Conditions
 from edge_monitor.inference.profile import LeftOut, Profile, state_counts, state_parts
 from edge_monitor.training.augment import Augment
+from edge_monitor.training.learn_linear_path import learn_scatter
 from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.plan import Plan
 
@@ -19,6 +20,10 @@ FOLDS = 4
 USUAL_QUANTILE = 0.99
 COMMON_QUANTILE = 0.95
 FAMILIAR_QUANTILE = 0.75
+# A network learns the runs of training by heart. Where the linear path does as well without it, its
+# say starts to fall at this quantile instead, so that it is heard mainly on near copies of those.
+NEAR_COPY_QUANTILE = 0.1
+CLEAR_LEAD = 0.02  # The network is needed if it gets this share more of a component's states right.
 REMOTE_QUANTILE = 0.95
 ALLOWANCE = 1.5  # This multiplies the distance at `USUAL_QUANTILE`.
 MISLABELLED = 0.003  # This share is assumed, so that one wild window cannot set a weight by itself.
@@ -50,6 +55,9 @@ class HeldBack(NamedTuple):
     scores: Doubles  # These are the linear path's, by window and state.
     incomplete_scores: Doubles  # These are the same, with some sensors left out.
 
+    def remoteness_at(self, quantile: float) -> float:
+        return max(float(np.quantile(self.remoteness, quantile)), LEAST_REMOTENESS)
+
 
 def calibrate(
     plan: Plan, inputs: list[Input], sample: Sample, augment: Augment, twin: Twin | None
@@ -59,29 +67,43 @@ def calibrate(
     incomplete = sample.values.copy()
     held_back = _hold_back(inputs, states, sample, augment.leave_out(incomplete, 1.0))
 
-    # The axes are those of `Calibration.trust`. With no twin, the network has all the weight.
-    trust = np.zeros((2, 2, len(states)))
-    trust[:, 0] = 1
-    if twin:
-        cases = [(sample.values, held_back.scores), (incomplete, held_back.incomplete_scores)]
-        for case, (values, scores) in enumerate(cases):
-            network = twin(values[sample.folds == 0])
-            trust[case] = _fit_trust(plan, sample, network, scores, held_back.seen)
-
     is_anomaly = plan.architecture == ANOMALY
     distances = held_back.distances
     if is_anomaly:
         # An alert takes two windows in a row, so a lone odd one need not raise the threshold.
         distances = np.minimum(distances[1:], distances[:-1])
     least_distance = LEAST_DISTANCE_PER_SENSOR * len(inputs)
-    return Calibration(
-        trust=trust,
+    calibration = Calibration(
+        trust=np.zeros((2, 2, len(states))),
         usual=ALLOWANCE * max(np.quantile(distances, USUAL_QUANTILE), least_distance),
         common=max(np.quantile(distances, COMMON_QUANTILE), least_distance),
-        familiar=max(np.quantile(held_back.remoteness, FAMILIAR_QUANTILE), LEAST_REMOTENESS),
-        remote=max(np.quantile(held_back.remoteness, REMOTE_QUANTILE), LEAST_REMOTENESS),
+        familiar=held_back.remoteness_at(FAMILIAR_QUANTILE),
+        remote=held_back.remoteness_at(REMOTE_QUANTILE),
         most_left_out=augment.max_left_out if twin or is_anomaly else 0,
     )
+    if not twin:
+        calibration.trust[:, 0] = 1
+        return calibration
+
+    first_fold = sample.folds == 0
+    networks = [twin(values[first_fold]) for values in (sample.values, incomplete)]
+    linear = np.where(held_back.seen, held_back.scores, -np.inf)[first_fold]
+    labels = sample.labels[first_fold]
+    lead = _shares_right(states, networks[0], labels) - _shares_right(states, linear, labels)
+    if lead.max() < CLEAR_LEAD:
+        calibration = calibration._replace(familiar=held_back.remoteness_at(NEAR_COPY_QUANTILE))
+
+    # Uncommon windows are doubted in service. Here, a few would lower the confidence of all others.
+    novelties = held_back.distances / calibration.usual
+    is_common = np.array([not calibration.is_uncommon(novelty) for novelty in novelties])
+    counted = held_back.seen & is_common[:, None]
+    # The network has the say that it will have in service, which is all for sliding windows.
+    strangeness = np.maximum(1, held_back.remoteness[first_fold, None] / calibration.familiar)
+    discount = 1 if plan.machine.window.hop else strangeness**2
+    for case, scores in enumerate([held_back.scores, held_back.incomplete_scores]):
+        network = networks[case] / discount
+        calibration.trust[case] = _fit_trust(plan, sample, network, scores, counted)
+    return calibration
 
 
 def _hold_back(
@@ -99,24 +121,23 @@ def _hold_back(
         rest = sample.folds != fold
         if rest.sum() < 2:
             continue
-        arrays = learn_profile(
-            inputs,
-            states,
-            sample.values[rest],
-            sample.shifted[rest],
-            sample.labels[rest],
-            sample.conditions,
-        )
-        profile = Profile(inputs, states, arrays)
+        shown = (sample.values[rest], sample.shifted[rest], sample.labels[rest])
+        profile = Profile(inputs, states, learn_profile(inputs, states, *shown, sample.conditions))
         held = np.flatnonzero(~rest)
         described = profile.describe(sample.values[held])
         result.distances[held] = profile.distance(described)
         result.remoteness[held] = profile.remoteness(described)
         result.seen[held] = profile.is_trained
-        result.scores[held] = profile.scores(described)
+        result.scores[held] = learn_scatter(profile, *shown).rescore(profile.scores(described))
         for window, features in zip(held, described, strict=True):
             result.incomplete_scores[window] = profile.scores(features, left_out[window])
     return result
+
+
+def _shares_right(states: list[int], logits: Floats | Doubles, labels: Integers) -> Doubles:
+    """For each component, how often the logits favour the true state."""
+    pairs = zip(state_parts(states), labels.T, strict=True)
+    return np.array([(logits[:, part].argmax(1) == truth).mean() for part, truth in pairs])
 
 
 def _fit_trust(
@@ -138,9 +159,10 @@ def _fit_trust(
 
 
 def _best(factors: Doubles, logits: Doubles, truth: Integers, seen: Flags) -> float:
-    """The factor under which the true states are likeliest, or the first on a tie."""
+    """The first factor under which the true states are likeliest, give or take one wild window."""
     fair = seen[np.arange(len(truth)), truth]  # A state that was never shown cannot be expected.
     scaled = np.where(seen[fair], factors[:, None, None] * logits[fair], -np.inf)
     odds = np.exp(scaled - scaled.max(2, keepdims=True))
     likelihood = odds[:, np.arange(fair.sum()), truth[fair]] / odds.sum(2)
-    return float(factors[np.log(likelihood + MISLABELLED).sum(1).argmax()])
+    totals = np.log(likelihood + MISLABELLED).sum(1)
+    return float(factors[np.argmax(totals >= totals.max() + np.log(MISLABELLED))])

@@ -12,13 +12,14 @@ from edge_monitor.base.arrays import Arrays
 from edge_monitor.config.bundle import ANOMALY, Input, Manifest
 from edge_monitor.config.machine import Machine
 from edge_monitor.inference.conditions import NO_CONDITIONS
-from edge_monitor.inference.profile import state_counts
+from edge_monitor.inference.profile import Profile, state_counts
 from edge_monitor.training.augment import Augment
 from edge_monitor.training.calibrate import FOLDS, Sample, Twin, calibrate
 from edge_monitor.training.examples import Examples
 from edge_monitor.training.learn_band import learn_band
 from edge_monitor.training.learn_conditions import find_conditions
 from edge_monitor.training.learn_limits import learn_limits, learn_resolution
+from edge_monitor.training.learn_linear_path import learn_extent, learn_scatter
 from edge_monitor.training.learn_profile import learn_profile
 from edge_monitor.training.learn_template import learn_template
 from edge_monitor.training.plan import Plan
@@ -66,15 +67,20 @@ class Learner:
             limits = limits._replace(
                 low=np.full(len(inputs), -CLIP), high=np.full(len(inputs), CLIP)
             )
+        arrays = learn_profile(inputs, states, data.values, shifted, labels, conditions)
         parts = {
             "limits": limits._asdict(),
             "holes": self._holes._asdict(),
             "resolution": learn_resolution(windows),
-            "profile": learn_profile(inputs, states, data.values, shifted, labels, conditions),
+            "profile": arrays,
             "template": template._asdict() if template else {},
             "calibration": calibrate(self._plan, inputs, sample, augment, twin)._asdict(),
             "band": learn_band(inputs, data.values, labels),
         }
+        if twin and not machine.window.hop:  # Otherwise the linear path has no weight.
+            profile = Profile(inputs, states, arrays)
+            parts["extent"] = learn_extent(profile, data.values)._asdict()
+            parts["scatter"] = learn_scatter(profile, data.values, shifted, labels)._asdict()
         return {
             f"{part}/{key}": np.asarray(array)
             for part, arrays in parts.items()
