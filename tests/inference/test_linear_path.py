@@ -9,7 +9,7 @@ from support.line import alter
 from support.press import MACHINE, make_recording
 
 from edge_monitor.config.bundle import Input
-from edge_monitor.evaluation.judging import judge_examples, state_numbers, stream_batches
+from edge_monitor.evaluation.judging import judge_examples, state_numbers, window_batches
 from edge_monitor.inference.model import open_model
 from edge_monitor.inference.profile import Profile
 from edge_monitor.training.examples import cut_examples
@@ -88,8 +88,8 @@ def misled():
 
 def linear_states(bundle, examples):
     model = open_model(bundle)
-    (batch,) = stream_batches(model, examples)
-    return model.detector.paths_alone(batch)[1, :, 0].tolist()
+    ((_, windows),) = window_batches(model, examples)
+    return model.detector.paths_alone([window.streams for window in windows])[1, :, 0].tolist()
 
 
 def test_a_level_far_beyond_training_leaves_the_verdict_to_the_other_sensors(misled):
