@@ -19,6 +19,7 @@ LEAST_WINDOWS = 8  # A mode with fewer cannot be learnt.
 # Without a tag, a mode needs so many cycles, and this share of them.
 LEAST_FOUND = 15
 LEAST_SHARE = 0.03
+LEAST_HEALTHY = 0.3  # In a mode, each component is healthy at least so often, as a share of usual.
 TAG_NAME = re.compile(r"recipe|rezept|(?<![a-z])mode(?![a-z])|program|product(?!ion)", re.I)
 STEADY_SHARE = 0.8  # A tag keeps one value through this share of the windows.
 # Two modes differ in some level by this many swings and this share of it, or in some duration by
@@ -50,7 +51,7 @@ def _is_tag(machine: Machine, name: str, windows: Windows, labels: Integers) -> 
         return False
     groups = [values == value for value in distinct]
     groups = [group for group in groups if group.sum() >= LEAST_WINDOWS]
-    if (distinct % 1).any() or not groups or not all(has_healthy(labels[each]) for each in groups):
+    if (distinct % 1).any() or not groups or not all(has_healthy(labels, each) for each in groups):
         return False
     if TAG_NAME.search(name):
         return True
@@ -77,9 +78,11 @@ def _lie_apart(one: Doubles, other: Doubles) -> bool:
     return bool((np.abs(middle[0] - middle[1]) > GAP_OVER_WIDTH * (high - low).max(0)).any())
 
 
-def has_healthy(labels: Integers) -> bool:
-    """Where some component is never healthy, the windows may differ by that fault alone."""
-    return bool(((labels == 0).sum(0) >= min(LEAST_WINDOWS, len(labels)) / 2).all())
+def has_healthy(labels: Integers, chosen: Flags) -> bool:
+    """Where some component is seldom healthy, the windows may differ by that fault alone."""
+    is_healthy = labels == 0
+    is_common = is_healthy[chosen].mean(0) >= LEAST_HEALTHY * is_healthy.mean(0)
+    return bool((is_common & is_healthy[chosen].any(0)).all())
 
 
 def split_in_two(
@@ -97,7 +100,7 @@ def split_in_two(
         if clearness and _lie_apart(column[beyond, None], column[~beyond, None]):
             gaps.append((clearness, beyond))
     for clearness, beyond in sorted(gaps, key=lambda gap: -gap[0]):
-        if clearness and has_healthy(labels[beyond]) and has_healthy(labels[~beyond]):
+        if clearness and has_healthy(labels, beyond) and has_healthy(labels, ~beyond):
             return beyond
     return None
 

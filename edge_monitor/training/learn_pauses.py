@@ -4,18 +4,19 @@ import numpy as np
 
 from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.phases.common_shape import Phases
-from edge_monitor.phases.matching import Match, Matcher
+from edge_monitor.phases.matching import Matcher
 from edge_monitor.phases.pattern import Places
 from edge_monitor.phases.pauses import NO_PAUSES, find_pauses
 
-TRIAL_COST = 3.0  # It is above the penalty, so that a long phase that fits is no pause.
 LEAST_PAUSE = 0.04  # This is a share of `seconds`.
 PAUSE_REACH = 3  # A pause may lie so many places from those of training.
 PAUSE_COST = 0.1
-# Within so many frames of a pause, the path passes fewer than so many places.
-PASSED_NEAR = 6
-MOST_PASSED = 22
-PAUSE_LEVEL = 0.1  # In a pause, some guide lies this many swings from where the work has it.
+TRIAL_COST = 3.0  # A pause costs this much where none is known to be.
+STILL_SLOPE = 0.03  # This is in swings of a guide.
+NEARBY = 0.15  # This is a share of the places.
+# In a pause, some guide lies so many swings and so many spreads from where a still phase has it.
+PAUSE_LEVEL = 0.1
+PAUSE_SPREADS = 4
 ODD_COST = 4  # Apart from its pauses, a paused cycle costs less than so many times the median.
 
 
@@ -27,10 +28,18 @@ def learn_pauses(
     matches = [matcher.match(each) for each in features]
     costs = np.array([match.cost - TRIAL_COST * match.is_paused.sum() for match in matches])
     is_odd = costs > ODD_COST * np.median(costs)
-    return [
-        NO_PAUSES if odd else _pauses(match, own, start, frame, seconds)
-        for odd, match, own, start in zip(is_odd, matches, features, starts, strict=True)
-    ]
+    pauses = []
+    for odd, match, own, start in zip(is_odd, matches, features, starts, strict=True):
+        # The path may also linger in a place that happens to fit the pause best.
+        lingers = np.diff(match.frames[1:-1]) > LEAST_PAUSE * seconds / frame / 2
+        if odd or not lingers.any():
+            pauses.append(NO_PAUSES)
+            continue
+        pause_costs = np.full_like(places.penalties, np.inf)
+        for place in np.flatnonzero(lingers) + 1:
+            pause_costs[place : place + 2] = PAUSE_COST
+        pauses.append(_pauses(places._replace(pause_costs=pause_costs), own, start, frame, seconds))
+    return pauses
 
 
 def pausing_anywhere(places: Places) -> Places:
@@ -39,18 +48,20 @@ def pausing_anywhere(places: Places) -> Places:
     return places._replace(pause_costs=pause_costs)
 
 
-def _pauses(match: Match, features: Floats, start: float, frame: float, seconds: float) -> Doubles:
-    """A pause is extra time. A phase that merely fits badly is paused in, and then passed over."""
-    levels = features[:, : features.shape[1] // 2]
+def _pauses(
+    places: Places, features: Floats, start: float, frame: float, seconds: float
+) -> Doubles:
+    """A standstill at the levels of a phase nearby is no pause, but only more of that phase."""
+    match = Matcher([places]).match(features)
     pauses = find_pauses(match.is_paused, start, frame)
+    guides = len(places.levels)
+    is_still = (np.abs(places.means[guides:]) < STILL_SLOPE).all(0)
+    tolerances = np.maximum(PAUSE_SPREADS * places.spreads[:guides], PAUSE_LEVEL)
     is_pause = pauses[:, 1] - pauses[:, 0] > LEAST_PAUSE * seconds
-    for number, (first, stop) in enumerate(np.rint((pauses - start) / frame).astype(int)):
-        # A standstill at the levels that the work has before it or after it is only a long phase.
-        beside = levels.take([first - PAUSE_REACH - 1, stop + PAUSE_REACH], axis=0, mode="clip")
-        difference = np.nan_to_num(np.abs(beside - levels[(first + stop) // 2]))
-        before, after = np.searchsorted(match.frames, [first - PASSED_NEAR, stop + PASSED_NEAR])
-        is_extra = after - before < MOST_PASSED
-        is_pause[number] &= is_extra and difference.max(1).min() > PAUSE_LEVEL
+    for number, middle in enumerate(((pauses.mean(1) - start) / frame).astype(int)):
+        distances = np.abs(np.arange(len(is_still)) - np.searchsorted(match.frames, middle))
+        differs = (np.abs(places.levels - features[middle, :guides, None]) > tolerances).any(0)
+        is_pause[number] &= differs[is_still & (distances < NEARBY * len(is_still))].all()
     chosen: Doubles = pauses[is_pause]
     return chosen
 

@@ -137,7 +137,7 @@ class Follower:
         search = self._search
         found = search.found
         settled = self._data_end if is_last and not found else search.settled
-        mark = self.starts[0].t if self.starts else math.inf
+        mark = self._next_mark()
         is_marked = mark <= settled + self.near if found else mark < settled
 
         end = min(settled, mark)
@@ -157,20 +157,27 @@ class Follower:
             return self._span
         return Span(max(found.start, start) if self._is_fresh else found.start, self._end(found))
 
+    def _next_mark(self) -> float:
+        """A source that sends only during its cycles marks each by breaking its silence."""
+        mark = self.starts[0].t if self.starts else math.inf
+        if not self._habits.falls_silent:
+            return mark
+        first = self._search.after_silence(self._done, self._is_fresh)
+        return first if first < mark - self.near else mark
+
     def _first_unclaimed(self, end: float) -> float:
         """A few quiet samples before a silence, such as the last of a cycle, are passed over."""
         start = self._search.first_sample(self._done)
         while (silence := self._search.silence_after(start)) < min(end, start + self._seconds):
             if self._has_much_movement(start, silence):
                 break
-            start = self._search.first_sample(silence + self._frame / 2)
+            start = self._search.first_sample(silence)
         return start
 
     def _answer(self, mark: float, settled: float, is_last: bool) -> Span | None:
         found = self._search.found
         ends = [math.inf]
-        if len(self.starts) > 1 and self.starts[1].t <= settled + self.near:
-            ends.append(self.starts[1].t)
+        ends += [start.t for start in self.starts[:2] if mark < start.t <= settled + self.near]
         if (longest := mark + LONGEST_DOUBTFUL * self._habits.longest) <= settled:
             ends.append(longest)
         if found and self._has_much_movement(mark, found.start):

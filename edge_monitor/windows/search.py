@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_monitor.base.arrays import Flags
-from edge_monitor.phases.frames import SLOPE_FRAMES, with_slopes
+from edge_monitor.phases.frames import ROUNDING, SLOPE_FRAMES, with_slopes
 from edge_monitor.phases.matching import NOT_FOUND, Matcher, follow
 from edge_monitor.phases.pattern import Patterns
 from edge_monitor.windows.ring import Ring
@@ -82,7 +82,7 @@ class Search:
     def read(self, frontier: float) -> bool:
         """Reads on by a usual cycle at most, and says whether there was anything to read."""
         frame = self._guides.frame
-        count = int(min((frontier - self.until) / frame + 1e-3, self._usual_frames))
+        count = int(min((frontier - self.until) / frame + ROUNDING, self._usual_frames))
         if self.found or count <= 0:
             return False
         start = self.until - SLOPE_FRAMES * frame
@@ -126,6 +126,19 @@ class Search:
         before_pause = frames[gaps > PAUSE * self._usual_frames]
         return self._time(int(before_pause[0]) + 1) if len(before_pause) else math.inf
 
+    def after_silence(self, t: float, is_silent: bool) -> float:
+        """The time of the first sample that ends a silence. `is_silent` says that `t` is in one."""
+        silence = t if is_silent else min(self.silence_after(t), self._silent_from(t))
+        if silence == math.inf or (rough := self.first_sample(silence)) >= self.until:
+            return math.inf
+        frame = self._guides.frame
+        times, _ = self._rings[0].samples(max(silence, rough - frame) - frame / 100, rough + frame)
+        return float(times[0]) if len(times) else rough
+
+    def _silent_from(self, t: float) -> float:
+        is_silent = self.first_sample(t) > t + PAUSE * self._usual_frames * self._guides.frame
+        return t if is_silent else math.inf
+
     def seconds_away(self, start: float, end: float) -> float:
         """For how much of that time the machine did not stand as it does between cycles."""
         frames = np.count_nonzero(self._is_away[self._frame(start) : self._frame(end)])
@@ -135,4 +148,4 @@ class Search:
         return (self._first + frame) * self._guides.frame
 
     def _frame(self, t: float) -> int:
-        return max(0, math.floor(t / self._guides.frame) - self._first)
+        return max(0, math.floor(t / self._guides.frame + ROUNDING) - self._first)
