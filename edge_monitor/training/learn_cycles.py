@@ -19,7 +19,7 @@ from edge_monitor.training.find_modes import (
 from edge_monitor.training.learn_guides import CYCLES_LOOKED_AT, Cycle, guides_of, learn_guides
 from edge_monitor.training.learn_pattern import Learnt, learn_pattern
 
-ENOUGH_WINDOWS = 600  # The modes are looked for in so many,
+ENOUGH_WINDOWS = 500  # The modes are looked for in so many,
 ENOUGH_CYCLES = 200  # and a mode's pattern is learnt from so many.
 MAX_FOUND_MODES = 8
 MAX_VARIANTS = 3
@@ -87,7 +87,10 @@ class CycleLearner:
         return self._with_variants(self._learn(thinned(examples, ENOUGH_CYCLES)))
 
     def learn_modes(self) -> list[LearntMode]:
-        """With no tag: splits the cycles at each gap between them, until none is left."""
+        """With no tag: splits the cycles at each gap between them, until none is left.
+
+        There are none if all cycles are alike, and have the same timing.
+        """
         everything = thinned(np.arange(len(self._examples)), ENOUGH_WINDOWS)
         waiting = [everything]
         modes: list[LearntMode] = []
@@ -98,12 +101,16 @@ class CycleLearner:
             cycles = self._guided(chosen)
             beyond = split_in_two(self._guides, cycles, mode.learnt.phases, labels, len(everything))
             if beyond is None or len(modes) + len(waiting) + 2 > MAX_FOUND_MODES:
-                modes.append(self._with_variants(mode))
+                modes.append(mode)
             else:
                 waiting += [chosen[beyond], chosen[~beyond]]
-        return sorted(modes, key=lambda mode: int(mode.chosen[0]))
+        if len(modes) == 1 and self._is_fixed(modes[0]):
+            return []
+        return [
+            self._with_variants(mode) for mode in sorted(modes, key=lambda each: each.chosen[0])
+        ]
 
-    def is_fixed(self, mode: LearntMode) -> bool:
+    def _is_fixed(self, mode: LearntMode) -> bool:
         """Whether the cycles all last `seconds`, and only faults move their edges."""
         seconds = self._seconds
         if np.quantile(self._recording.durations()[self._rows], 0.25) < NEARLY_WHOLE * seconds:
@@ -111,11 +118,13 @@ class CycleLearner:
         times = np.array(
             [with_pauses(each.actual[1:-1], each.pauses) for each in mode.learnt.phases]
         )
+        fits = mode.learnt.costs <= HARDLY_FOUND  # The edges of the others may lie anywhere.
+        times = times[fits]
         if not times.size:
-            return True
+            return bool(fits.mean() > 1 - MOST_ODD)
         if np.median(times[:, -1]) > seconds:
             return False
-        for states in self._examples.labels[mode.chosen].T:
+        for states in self._examples.labels[mode.chosen[fits]].T:
             for state in np.unique(states):
                 times[states == state] -= np.median(times[states == state], axis=0)
         tolerance = max(LEAST_VARIATION * seconds, LEAST_STEPS * self._guides.step)

@@ -4,7 +4,7 @@ import numpy as np
 
 from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.phases.common_shape import Phases
-from edge_monitor.phases.matching import Matcher
+from edge_monitor.phases.matching import Match, Matcher
 from edge_monitor.phases.pattern import Places
 from edge_monitor.phases.pauses import NO_PAUSES, find_pauses
 
@@ -14,9 +14,8 @@ PAUSE_COST = 0.1
 TRIAL_COST = 3.0  # A pause costs this much where none is known to be.
 STILL_SLOPE = 0.03  # This is in swings of a guide.
 NEARBY = 0.15  # This is a share of the places.
-# In a pause, some guide lies so many swings and so many spreads from where a still phase has it.
-PAUSE_LEVEL = 0.1
-PAUSE_SPREADS = 4
+OTHER_LEVEL = 2  # In a pause, some guide lies so many spreads from where a still phase has it,
+LEAST_EXTRA = 0.6  # and the places nearby take longer than usual by this share of the pause.
 ODD_COST = 4  # Apart from its pauses, a paused cycle costs less than so many times the median.
 
 
@@ -28,17 +27,23 @@ def learn_pauses(
     matches = [matcher.match(each) for each in features]
     costs = np.array([match.cost - TRIAL_COST * match.is_paused.sum() for match in matches])
     is_odd = costs > ODD_COST * np.median(costs)
-    pauses = []
-    for odd, match, own, start in zip(is_odd, matches, features, starts, strict=True):
+    usual = np.median([match.frames - match.frames[0] for match in matches], axis=0)
+    least = LEAST_PAUSE * seconds / frame
+    pauses = [NO_PAUSES] * len(features)
+    for cycle in np.flatnonzero(~is_odd):
         # The path may also linger in a place that happens to fit the pause best.
-        lingers = np.diff(match.frames[1:-1]) > LEAST_PAUSE * seconds / frame / 2
-        if odd or not lingers.any():
-            pauses.append(NO_PAUSES)
-            continue
-        pause_costs = np.full_like(places.penalties, np.inf)
-        for place in np.flatnonzero(lingers) + 1:
-            pause_costs[place : place + 2] = PAUSE_COST
-        pauses.append(_pauses(places._replace(pause_costs=pause_costs), own, start, frame, seconds))
+        lingers = np.flatnonzero(np.diff(matches[cycle].frames[1:-1]) > least / 2) + 1
+        if len(lingers):
+            pause_costs = np.full_like(places.penalties, np.inf)
+            pause_costs[[*lingers, *lingers + 1]] = PAUSE_COST
+            match = Matcher([places._replace(pause_costs=pause_costs)]).match(features[cycle])
+            found = find_pauses(match.is_paused, 0.0, 1.0)
+            kept = [
+                stop - first > least
+                and _is_pause(places, features[cycle], match, usual, first, stop)
+                for first, stop in found.tolist()
+            ]
+            pauses[cycle] = starts[cycle] + frame * found[np.array(kept, bool)]
     return pauses
 
 
@@ -48,22 +53,20 @@ def pausing_anywhere(places: Places) -> Places:
     return places._replace(pause_costs=pause_costs)
 
 
-def _pauses(
-    places: Places, features: Floats, start: float, frame: float, seconds: float
-) -> Doubles:
-    """A standstill at the levels of a phase nearby is no pause, but only more of that phase."""
-    match = Matcher([places]).match(features)
-    pauses = find_pauses(match.is_paused, start, frame)
+def _is_pause(
+    places: Places, features: Floats, match: Match, usual: Doubles, first: float, stop: float
+) -> bool:
+    """A pause is extra time, at levels that no phase nearby has. `usual` is the median path."""
+    middle = int((first + stop) / 2)
+    place = int(np.searchsorted(match.frames, middle))
+    reach = round(NEARBY * len(usual))
+    nearby = slice(max(0, place - reach), place + reach)
+    extra = np.ptp(match.frames[nearby]) - np.ptp(usual[nearby])
     guides = len(places.levels)
-    is_still = (np.abs(places.means[guides:]) < STILL_SLOPE).all(0)
-    tolerances = np.maximum(PAUSE_SPREADS * places.spreads[:guides], PAUSE_LEVEL)
-    is_pause = pauses[:, 1] - pauses[:, 0] > LEAST_PAUSE * seconds
-    for number, middle in enumerate(((pauses.mean(1) - start) / frame).astype(int)):
-        distances = np.abs(np.arange(len(is_still)) - np.searchsorted(match.frames, middle))
-        differs = (np.abs(places.levels - features[middle, :guides, None]) > tolerances).any(0)
-        is_pause[number] &= differs[is_still & (distances < NEARBY * len(is_still))].all()
-    chosen: Doubles = pauses[is_pause]
-    return chosen
+    is_still = (np.abs(places.means[guides:, nearby]) < STILL_SLOPE).all(0)
+    distances = np.abs(places.levels[:, nearby] - features[middle, :guides, None])
+    differs = (distances > OTHER_LEVEL * places.spreads[:guides, nearby]).any(0)
+    return bool(extra > LEAST_EXTRA * (stop - first) and differs[is_still].all())
 
 
 def allow_pauses(places: Places, phases: list[Phases], frame: float) -> None:

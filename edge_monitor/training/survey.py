@@ -52,7 +52,7 @@ def survey(examples: Examples, machine: Machine) -> Survey:
         learnt = [learner.learn_mode(chosen) for _, chosen in groups]
         return Survey(tagged, learner.patterns(learnt), warnings)
     learnt = learner.learn_modes()
-    if len(learnt) == 1 and learner.is_fixed(learnt[0]):
+    if not learnt:
         return Survey([])
     names = [f"mode {n + 1}" for n in range(len(learnt))] if len(learnt) > 1 else [""]
     return Survey([Mode(name, {}) for name in names], learner.patterns(learnt))

@@ -14,7 +14,7 @@ from edge_monitor.windows.ring import Ring
 # These are shares of the longest mode's usual cycle.
 LONGEST_CYCLE = 10.0  # With its waits, a cycle may last this long, or twice any of training.
 LOOK_EVERY = 0.1
-PAUSE = 0.1  # A source that sends nothing for this long has fallen silent.
+SILENCE = 0.25  # A source that sends nothing for this long has fallen silent.
 SPARE_FRAMES = 2
 
 
@@ -123,7 +123,7 @@ class Search:
         """When the samples that follow `t` give way to a pause. It is infinite until they do."""
         frames = self._frame(t) + np.flatnonzero(self._has_samples[self._frame(t) :])
         gaps = np.diff(frames, append=len(self._has_samples))
-        before_pause = frames[gaps > PAUSE * self._usual_frames]
+        before_pause = frames[gaps > SILENCE * self._usual_frames]
         return self._time(int(before_pause[0]) + 1) if len(before_pause) else math.inf
 
     def after_silence(self, t: float, is_silent: bool) -> float:
@@ -136,7 +136,7 @@ class Search:
         return float(times[0]) if len(times) else rough
 
     def _silent_from(self, t: float) -> float:
-        is_silent = self.first_sample(t) > t + PAUSE * self._usual_frames * self._guides.frame
+        is_silent = self.first_sample(t) > t + SILENCE * self._usual_frames * self._guides.frame
         return t if is_silent else math.inf
 
     def seconds_away(self, start: float, end: float) -> float:
