@@ -20,7 +20,9 @@ from edge_monitor.windows.window import Window
 STEEPNESS = 8  # The confidence is 0.5 at the threshold, and 0.96 at 1.5 times it.
 LEAST_SCORE = 1e-3
 FAR = 0.5  # A condition is named with other sensors if it is so many margins beyond its range.
+PAUSED_LEEWAY = 2.0  # Paused cycles are few in training, and less alike than the others.
 TRIPPED_SCORE = 10.0  # A switch leaves no doubt.
+NEW_IN_THIS_MODE = "training had this level only in other modes, so faults may be missed"
 
 
 def anomaly_verdict(component: Component, score: float, evidence: Evidence | None) -> Verdict:
@@ -50,7 +52,7 @@ class AnomalyDetector(Detector):
         reasons = self._screen.reasons(screened.problems)
         score = max(
             LEAST_SCORE,
-            screened.novelty,
+            screened.novelty / (PAUSED_LEEWAY if screened.was_paused else 1),
             float(self._ranges.excess(screened).max()),
             TRIPPED_SCORE if screened.tripped else 0.0,
         )
@@ -62,6 +64,9 @@ class AnomalyDetector(Detector):
             # A fault may show in one sensor alone, and must not clear when that one fails.
             reasons.append(f"{self._name}: cannot be called healthy without every sensor")
             verdict = Verdict(UNKNOWN, None, 0.0, None, verdict.score)
+        else:
+            far = self._screen.names(self._ranges.far_conditions(screened, 1))
+            reasons += [f"{name}: {NEW_IN_THIS_MODE}" for name in far]
         return Judgement("", screened.problems, reasons, {self._name: verdict})
 
     def _evidence(self, screened: Screened) -> Evidence:

@@ -58,6 +58,12 @@ class ByMode(Detector):
             detector.rehearse(warm_up(bundle))
 
     def judge(self, windows: Sequence[Window]) -> list[Judgement]:
+        """A fixed cycle that was aborted has no samples, and so no mode."""
+        judged = iter(self._judge_whole([window for window in windows if window.streams]))
+        first = self._detectors[0]
+        return [next(judged) if window.streams else first.judge([window])[0] for window in windows]
+
+    def _judge_whole(self, windows: Sequence[Window]) -> list[Judgement]:
         """Each mode's model takes its windows as one batch."""
         tags = [self._shaper.read_tags(window) for window in windows]
         known = [self._shaper.shape(*pair) for pair in zip(windows, tags, strict=True)]
@@ -96,6 +102,7 @@ class ByMode(Detector):
         return window._replace(
             span=Span(0.0, manifest.machine.window.seconds, kind),
             streams=[streams[each.sensor] for each in manifest.inputs],
+            was_paused=bool(shaped.phases and len(shaped.phases.pauses)),
         )
 
     def _timed(self, phases: Phases) -> Doubles:

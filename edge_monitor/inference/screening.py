@@ -42,6 +42,7 @@ class Screened:
     problems: SensorProblems
     tripped: dict[int, Evidence]  # The keys are switches.
     excursion: Excursion = NO_EXCURSION
+    was_paused: bool = False
     # The sensors that are sound, but show something that the model was not trained for.
     beyond_training: LeftOut = frozenset()
     # Above 1, the sensors in use are too few or unlike the training data.

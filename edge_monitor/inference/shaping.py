@@ -28,6 +28,7 @@ class Shaper:
         self._modes = manifest.modes
         self._sensors = [each.sensor for each in manifest.inputs]
         self.tags = {name: self._sensors.index(name) for name in self._modes[0].tags}
+        self._has_cycles = not manifest.machine.window.hop
         self.patterns = load_patterns(bundle)
         if self.patterns:
             self._finder = PhaseFinder(self.patterns.guides, self.patterns.known)
@@ -36,7 +37,7 @@ class Shaper:
         """It lacks the tags that have no sample. One that changes in a sliding window is NaN."""
         tags = {}
         for name, sensor in self.tags.items():
-            value = tag_value(window.streams[sensor].samples(), may_change=bool(self.patterns))
+            value = tag_value(window.streams[sensor].samples(), may_change=self._has_cycles)
             if value is not None:
                 tags[name] = value
         return tags
@@ -80,9 +81,10 @@ class Shaper:
 def describe_modes(bundle: Bundle) -> list[str]:
     """A line for each mode, for people to check against what they know of the machine."""
     patterns = load_patterns(bundle)
+    counted = "stretches" if bundle.manifest.machine.window.hop else "cycles"
     lines = []
     for number, (mode, own) in enumerate(zip(bundle.manifest.modes, bundle.by_mode, strict=True)):
-        words = f"{own.manifest.training['cycles']} {'cycles' if patterns else 'stretches'}"
+        words = f"{own.manifest.training['cycles']} {counted}"
         if patterns:
             pattern = patterns.known[number]
             words += f" of usually {pattern.seconds:.3g} s, in {len(pattern.waits)} phases"

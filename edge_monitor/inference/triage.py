@@ -89,7 +89,8 @@ class Triage:
         if refusal := self._refuse_still(span, screened) or self._refuse_no_cycle(span, screened):
             return refusal
         if self._skew and self._screen.can_spare(screened.broken):
-            return self._skew.correct(screened)
+            screened = self._skew.correct(screened)
+        screened.was_paused = window.was_paused
         return screened
 
     def _refuse_still(self, span: Span, screened: Screened) -> Judgement | None:

@@ -25,7 +25,7 @@ from edge_monitor.phases.pauses import (
 )
 
 RIGID = 0.4  # This share of a phase, at each of its ends, is not stretched.
-BESIDE_A_PAUSE = 0.04  # This is a share of the usual cycle.
+BESIDE_A_PAUSE = 0.06  # This is a share of the usual cycle.
 NEARLY_ALWAYS = 0.9
 
 
@@ -67,6 +67,28 @@ class Phases(NamedTuple):
         """Where another pattern's phases would lie, if this cycle's common shape were of that."""
         actual = np.interp(pattern.knots, self.usual, self.actual)
         return Phases(number, pattern.knots, actual, self.pauses)
+
+    def mended(self, waits: Flags) -> "Phases":
+        """Gives each phase beside a pause the duration that the pace of the others implies.
+
+        What stopping and starting again took then counts as part of the pause, so that the rest of
+        those phases has its usual place in the common shape.
+        """
+        are_timed = self.are_timed
+        show_pace = are_timed & ~waits
+        if are_timed.all() or not show_pace.any():
+            return self
+        usual = np.diff(self.usual)[1:-1]
+        pace = self.durations[show_pace].sum() / usual[show_pace].sum()
+        extra = np.where(are_timed | waits, 0, self.durations - pace * usual)
+        middles = self.usual[1:-2] + usual / 2
+        nearest = np.abs(middles[:, None] - self.usual_stops).argmin(1)
+        pauses = self.pauses.copy()
+        pauses[:, 1] += np.bincount(nearest, extra, len(pauses))
+        if (np.diff(pauses.ravel()) <= 0).any():
+            return self
+        earlier = np.cumsum(np.concatenate([[0, 0], extra, [0]]))
+        return self._replace(actual=self.actual - earlier, pauses=pauses)
 
     def times_of(self, phase: int) -> Doubles:
         """When that phase began and ended."""
@@ -129,9 +151,8 @@ class PhaseFinder:
         )
         signals = [without_pauses(signal, pauses) for signal in signals]
         times = time_edges(self._guides, signals, edges, rough)
-        return Phases(
-            match.pattern, pattern.knots, with_lead_and_tail(times, pattern.knots), pauses
-        )
+        actual = with_lead_and_tail(times, pattern.knots)
+        return Phases(match.pattern, pattern.knots, actual, pauses).mended(pattern.waits)
 
     def is_at_home(self, signals: Sequence[Signal], seconds: float) -> bool:
         """Whether the machine stands throughout as it does at the start or the end of a cycle."""

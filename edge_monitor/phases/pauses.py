@@ -2,23 +2,31 @@
 
 import numpy as np
 
-from edge_monitor.base.arrays import Doubles, Flags
+from edge_monitor.base.arrays import Doubles, Flags, Integers
 from edge_monitor.phases.frames import Signal
 
 # Pauses are an array with a row for each: its start and its end, in seconds from the cycle's start.
 NO_PAUSES: Doubles = np.zeros((0, 2))
 LEAST_FRAMES = 3
+LEAST_APART = 8  # This is in frames too.
 
 
 def find_pauses(is_paused: Flags, start: float, frame: float) -> Doubles:
     """`is_paused` has a flag for each frame from `start` on."""
     runs = np.flatnonzero(np.diff(is_paused, prepend=False, append=False)).reshape(-1, 2)
     # The path may move on by a place or two in the middle of a pause.
-    is_apart = runs[1:, 0] - runs[:-1, 1] >= LEAST_FRAMES
-    if not is_apart.all():
-        runs = np.column_stack([runs[[True, *is_apart], 0], runs[[*is_apart, True], 1]])
-    pauses: Doubles = start + frame * runs[runs[:, 1] - runs[:, 0] >= LEAST_FRAMES]
+    runs = _joined(runs, LEAST_FRAMES)
+    runs = runs[runs[:, 1] - runs[:, 0] >= LEAST_FRAMES]
+    # A machine that is slow to get going again may seem to pause once more.
+    pauses: Doubles = start + frame * _joined(runs, LEAST_APART)
     return pauses
+
+
+def _joined(runs: Integers, least_apart: int) -> Integers:
+    is_apart = runs[1:, 0] - runs[:-1, 1] >= least_apart
+    if is_apart.all():
+        return runs
+    return np.column_stack([runs[[True, *is_apart], 0], runs[[*is_apart, True], 1]])
 
 
 def without_pauses(signal: Signal, pauses: Doubles) -> Signal:

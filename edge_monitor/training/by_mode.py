@@ -12,7 +12,7 @@ from msgspec import structs
 
 from edge_monitor.base.arrays import Arrays, Floats
 from edge_monitor.base.errors import UserError
-from edge_monitor.config.bundle import Bundle, Manifest
+from edge_monitor.config.bundle import Bundle, Input, Manifest
 from edge_monitor.config.machine import Kind, Machine, Sensor, Windowing
 from edge_monitor.config.settings import Asset
 from edge_monitor.inference.durations import PACE
@@ -24,6 +24,7 @@ from edge_monitor.training.false_readings import without_absurd
 from edge_monitor.training.learn_cycles import healthiest
 from edge_monitor.training.learn_durations import learn_durations
 from edge_monitor.training.plan import Plan
+from edge_monitor.training.rooms import with_shared_temperatures
 from edge_monitor.training.survey import sent_inputs, survey
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.schedule import Span
@@ -37,8 +38,10 @@ def train_by_mode(examples: Examples, plan: Plan, fit: Fit) -> Bundle:
     examples = replace(examples, recording=without_absurd(examples.recording))
     inputs = sent_inputs(examples)
     modes, patterns, warnings = survey(examples, machine)
+    if not patterns:
+        examples = whole_examples(examples, machine)
     if not modes:
-        return fit(whole_examples(examples, machine), plan)
+        return fit(examples, plan)
 
     sent = {each.sensor for each in inputs}
     sensors = {name: sensor for name, sensor in machine.sensors.items() if name in sent}
@@ -66,6 +69,9 @@ def train_by_mode(examples: Examples, plan: Plan, fit: Fit) -> Bundle:
         except UserError as error:
             raise UserError(f"{mode.name}: {error}" if mode.name else str(error)) from None
         learnt = learnt | arrays
+    bundles = with_shared_temperatures(bundles)
+    if not patterns:
+        learnt = learnt | _template_of(bundles[0], inputs)
     records = [each.manifest.training for each in bundles]
     training = records[0] | {
         "cycles": sum(record["cycles"] for record in records),
@@ -74,6 +80,16 @@ def train_by_mode(examples: Examples, plan: Plan, fit: Fit) -> Bundle:
     }
     del training["windows_by_state"]  # Each mode's own record has them.
     return Bundle(structs.replace(manifest, training=training), b"", b"", learnt, bundles)
+
+
+def _template_of(own: Bundle, inputs: list[Input]) -> Arrays:
+    """Fixed cycles of one mode are found by that mode's template, whose inputs lack the tags."""
+    template = own.part("template")
+    if template:
+        names = [each.sensor for each in inputs]
+        numbers = np.array([names.index(each.sensor) for each in own.manifest.inputs])
+        template["sensors"] = numbers[template["sensors"]]
+    return {f"template/{name}": array for name, array in template.items()}
 
 
 def whole_examples(examples: Examples, machine: Machine) -> Examples:

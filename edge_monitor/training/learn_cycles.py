@@ -104,13 +104,13 @@ class CycleLearner:
                 modes.append(mode)
             else:
                 waiting += [chosen[beyond], chosen[~beyond]]
-        if len(modes) == 1 and self._is_fixed(modes[0]):
+        if len(modes) == 1 and self.is_fixed(modes[0]):
             return []
         return [
             self._with_variants(mode) for mode in sorted(modes, key=lambda each: each.chosen[0])
         ]
 
-    def _is_fixed(self, mode: LearntMode) -> bool:
+    def is_fixed(self, mode: LearntMode) -> bool:
         """Whether the cycles all last `seconds`, and only faults move their edges."""
         seconds = self._seconds
         if np.quantile(self._recording.durations()[self._rows], 0.25) < NEARLY_WHOLE * seconds:

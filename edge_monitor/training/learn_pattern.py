@@ -35,6 +35,7 @@ STILL = 0.1  # Signals stand still if none moves by this many swings.
 KEPT_STILL = 0.1
 ALWAYS_KEPT = 1.5
 SHORT_QUANTILE = 0.05  # The lead and the tail are as short as in this share of the cycles.
+WAITING_TAIL = 3  # The tail is a wait if a long one is so many times a short one.
 LONGEST_PENALTY = 2.0
 # A still phase is a wait if its durations range over these shares of its median and of the cycle.
 WAIT_OF_MEDIAN = 0.55
@@ -189,6 +190,9 @@ def _usual_knots(durations: Doubles, frame: float, period: float, seconds: float
     usual = np.median(durations, axis=0)
     if len(usual) > 1:
         usual[[0, -1]] = np.quantile(durations[:, [0, -1]], SHORT_QUANTILE, axis=0)
+        # After an operator's wait, the next cycle may begin sooner than any did in training.
+        if np.quantile(durations[:, -1], 1 - SHORT_QUANTILE) > WAITING_TAIL * usual[-1]:
+            usual[-1] /= WAITING_TAIL
         # The verdict must not wait for the end of a long rest.
         usual[-1] = min(usual[-1], max(seconds - usual[:-1].sum(), KEPT_STILL * seconds))
     knots = np.append(0.0, np.cumsum(usual.clip(min=frame)))

@@ -50,7 +50,8 @@ def survey(examples: Examples, machine: Machine) -> Survey:
     learner = CycleLearner(examples, machine, inputs, [*groups[0][0]])
     if tagged:
         learnt = [learner.learn_mode(chosen) for _, chosen in groups]
-        return Survey(tagged, learner.patterns(learnt), warnings)
+        is_fixed = len(learnt) == 1 and learner.is_fixed(learnt[0])
+        return Survey(tagged, None if is_fixed else learner.patterns(learnt), warnings)
     learnt = learner.learn_modes()
     if not learnt:
         return Survey([])

@@ -18,6 +18,7 @@ class Window(NamedTuple):
     streams: list[Stream]  # Each input of the model has one, unless the cycle was aborted.
     backlog: bool = False  # A gateway forwarded it late, so it says nothing of the machine now.
     two_sources: bool = False  # Its samples came from more than one publisher.
+    was_paused: bool = False  # It is a common shape, from which an operator's pause was taken out.
 
 
 class Finished:

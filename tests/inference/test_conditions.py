@@ -98,6 +98,7 @@ def test_a_mode_that_only_ran_warm_may_start_as_cold_as_another_did():
     shared = open_model(with_shared_temperatures(bundles)[0])
     assert states(alone, cycles([20], 1)) == {"anomaly"}
     assert states(shared, cycles(DAY, 1)) == {"normal"}
+    assert [each.status for each in judged(shared, cycles([20, 45], 1))] == ["degraded", "ok"]
     assert named(shared, cycles([5, 62], 1)) == {("Oil",)}
 
 

@@ -23,6 +23,7 @@ from edge_monitor.simulation.press import FIXED, Period, Press, Variation, as_re
 from edge_monitor.simulation.press.production import DAY, FIRST_SHIFT, SHIFT
 from edge_monitor.simulation.scenario import Fault
 from edge_monitor.training.healthy import train_on_healthy
+from edge_monitor.training.survey import cycles_vary
 
 TRAINING_DAYS = 2
 TRAINING_VISITS = 30  # The press is seen so many times in each day's shift.
@@ -57,7 +58,8 @@ class Trial:
             for period in visit
         ]
         machine = press.machine()
-        recording = whole_cycles(as_recording(periods), machine)
+        recording = as_recording(periods)
+        recording = whole_cycles(recording, machine, cycles_vary(recording, machine))
         self._model = open_model(train_on_healthy(recording, machine, seed))
         press.skip(FIRST_SHIFT + TRAINING_DAYS * DAY - press.now)
 
