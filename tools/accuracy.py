@@ -3,12 +3,21 @@
 
 import argparse
 
-from lab.studies import aircraft_alerts, aircraft_networks, holdout, press, robustness, varied_rig
+from lab.studies import (
+    aircraft_alerts,
+    aircraft_networks,
+    holdout,
+    press,
+    robustness,
+    screws,
+    varied_rig,
+)
 
 STUDIES = {
     "robustness": robustness,
     "holdout": holdout,
     "varied-rig": varied_rig,
+    "screws": screws,
     "press": press,
     "aircraft-networks": aircraft_networks,
     "aircraft-alerts": aircraft_alerts,

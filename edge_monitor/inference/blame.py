@@ -10,6 +10,8 @@ only where that is the likelier story:
 Several sensors that leave their range together, or one that the others cannot vouch for, are news.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 
 from edge_monitor.base.arrays import Floats
@@ -30,7 +32,10 @@ MAX_SCALE = 1e9
 
 
 class Blame:
-    def __init__(self, screen: Screen, ranges: Ranges) -> None:
+    def __init__(self, screen: Screen, ranges: Ranges, timings: Collection[str]) -> None:
+        self._timings = frozenset(
+            number for number, each in enumerate(screen.inputs) if each.sensor in timings
+        )
         self._screen = screen
         self._ranges = ranges
 
@@ -39,7 +44,14 @@ class Blame:
         out_of_range = [i for i, each in screened.problems.items() if each.reason == "out_of_range"]
         odd = self._odd_sensors(screened)
         suspects = [*out_of_range, *odd]
+        # A phase that took too long is news about the machine, since no sensor measures it.
+        timings = self._timings.intersection(suspects)
+        suspects = [sensor for sensor in suspects if sensor not in timings]
+        screened.beyond_training |= timings
+        screened.problems = {i: each for i, each in screened.problems.items() if i not in timings}
         if not suspects:
+            if timings:
+                self._screen.update_novelty(screened)
             return
         left_out = screened.left_out | set(odd)
         # An explanation is tested by whether it makes the window usual, so the rest must be usual.

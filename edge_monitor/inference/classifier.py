@@ -61,7 +61,7 @@ class Classifier(Detector):
         self._triage = Triage(bundle, screen)
         self._beyond = BeyondTraining(trained, screen)
         self._ranges = Ranges(screen)
-        self._blame = Blame(screen, self._ranges)
+        self._blame = Blame(screen, self._ranges, trained.timings)
         self._miscalibration = Miscalibration(screen)
         self._weighing = Weighing(trained, screen, LinearPath(bundle, screen))
         components = trained.components | screen.switches.components

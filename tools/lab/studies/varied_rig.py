@@ -1,4 +1,4 @@
-"""Write the UCI rig's cycles as one table, with whole seconds put into or taken out of each step.
+"""Hold out whole runs of the UCI rig, with whole seconds put into or taken out of each load step.
 
 The rig's own cycles all last 60 s. Only the steady middle of each load step is changed, so the
 edges and what a fault does to them stay as they were measured.
@@ -9,30 +9,62 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from edge_monitor.base.arrays import Arrays, Floats, Integers
 from edge_monitor.config.machine import MARK, Machine, load_machine
+from edge_monitor.evaluation.folds import make_folds
+from edge_monitor.evaluation.judging import NO_STATE, state_numbers
 from edge_monitor.recordings.export import MICROSECONDS, TIME, write_table
 from edge_monitor.recordings.read import read_recording
 from edge_monitor.recordings.recording import Piece, Recording
+from edge_monitor.training.examples import cut_examples
+from edge_monitor.training.plan import Plan
+from edge_monitor.training.train import train
+from lab.studies.by_cycle import verdicts_by_cycle
 
 STEP_MIDDLES = (5, 14, 24, 34, 44, 54)  # In seconds from the start of a cycle.
 MAX_CHANGE = 3
+FOLDS = 5
 FIRST_START = 1_767_225_600.0  # The table begins with the year 2026.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("recording", type=Path)
-    parser.add_argument("out", type=Path, help="a CSV or Parquet file; the labels go beside it")
-    parser.add_argument("--seconds", type=int, choices=range(MAX_CHANGE + 1), default=MAX_CHANGE)
-    parser.add_argument("--no-marks", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--table", type=Path, help="only write the cycles to this table, with labels and no marks"
+    )
 
 
 def run(options: argparse.Namespace) -> None:
     machine = load_machine("uci-rig")
-    recording = vary(read_recording(options.recording, machine), options.seed, options.seconds)
-    write(recording, machine, options.out, marks=not options.no_marks)
+    recording = vary(read_recording(options.recording, machine), options.seed)
+    if options.table:
+        write(recording, machine, options.table, marks=False)
+        return
+    truth = recording.require_labels()
+    states = {marks: np.full_like(truth, NO_STATE) for marks in (True, False)}
+    for fold in make_folds("runs", FOLDS, options.seed, recording, machine):
+        examples = cut_examples(recording, machine).within(~fold.held_out)
+        bundle = train(examples, Plan.make(machine), fold.seed, torch.device("cpu"))
+        held_out = np.flatnonzero(fold.held_out)
+        for marks, given in states.items():
+            verdicts = verdicts_by_cycle(bundle, recording.take(held_out), marks)
+            given[held_out] = [state_numbers(machine, each) for each in verdicts]
+            right = (given == truth)[held_out].mean()
+            print(f"{fold.name}, {_name(marks)}: {right:.2%} right", flush=True)
+    for marks, given in states.items():
+        by_component = ", ".join(f"{share:.2%}" for share in (given == truth).mean(0))
+        wrong = (given != truth) & (given != NO_STATE)
+        print(
+            f"{_name(marks)}: {(given == truth).mean():.2%} right ({by_component}), "
+            f"{wrong.mean():.2%} wrong, {(given == NO_STATE).mean():.2%} unknown or not found"
+        )
+
+
+def _name(marks: bool) -> str:
+    return "with marks" if marks else "no marks"
 
 
 def vary(fixed: Recording, seed: int, max_change: int = MAX_CHANGE) -> Recording:
