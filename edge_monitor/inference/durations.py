@@ -50,7 +50,7 @@ class Durations(NamedTuple):
 
     def as_inputs(self, durations: Doubles) -> dict[str, float]:
         """A wait explains how far the signals have settled, which soon stops changing."""
-        settled = np.log(np.minimum(durations, self.longest) + WAIT_OFFSET * self.longest + 1e-9)
+        settled = np.log(durations.clip(0, self.longest) + WAIT_OFFSET * self.longest + 1e-9)
         values = np.where(self.waits, settled, durations).tolist()
         inputs = {phase_input(phase): value for phase, value in enumerate(values)}
         return inputs | {PACE: float(durations[~self.waits].sum())}

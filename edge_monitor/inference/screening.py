@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_monitor.base.arrays import Doubles, Floats
+from edge_monitor.base.arrays import Doubles, Floats, Integers
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.inference.calibration import Calibration
 from edge_monitor.inference.conditions import NO_EXCURSION, Excursion
@@ -61,6 +61,7 @@ class Screen:
     def __init__(self, bundle: Bundle) -> None:
         manifest = bundle.manifest
         self.inputs = manifest.inputs
+        self._points = np.array([each.points for each in self.inputs])
         self.seconds = manifest.machine.window.seconds
         self._kinds = [manifest.machine.sensors[each.sensor].kind for each in self.inputs]
         self._pace = frozenset(i for i, kind in enumerate(self._kinds) if kind == "pace")
@@ -90,7 +91,7 @@ class Screen:
         pulls = self.profile.pull(described)
         results = []
         for row, streams in enumerate(windows):
-            own = measures.of_window(row)
+            own = _less_stretching(measures.of_window(row), streams, self._points)
             profile, flat_factors = self._resolution.allow_for(samples[row], own)
             screened = Screened(
                 streams=streams,
@@ -175,3 +176,14 @@ class Screen:
         for sensor, problem in sorted(problems.items()):
             by_detail[problem.detail].append(sensor)
         return [f"{', '.join(self.names(some))}: {detail}" for detail, some in by_detail.items()]
+
+
+def _less_stretching(measures: Measures, streams: Sequence[Stream], points: Integers) -> Measures:
+    """A phase that was stretched into the common shape is flat through no fault of the sensor."""
+    shares = [stream.stretched for stream in streams]
+    if not any(shares):
+        return measures
+    repeats = np.where(measures.low < measures.high, points * shares, 0)
+    return measures._replace(
+        flat=measures.flat - repeats, flat_at_rest=measures.flat_at_rest - repeats
+    )

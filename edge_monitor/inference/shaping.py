@@ -12,6 +12,8 @@ from edge_monitor.phases.pattern import load_patterns
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.window import Window
 
+THIN = 0.75  # The samples have thinned out once this share of the rest is missing.
+
 Tags = dict[str, float]  # Each mode tag has this value.
 
 
@@ -45,6 +47,8 @@ class Shaper:
     def shape(self, window: Window, tags: Tags) -> Shaped | None:
         """None if the tags show no mode of training. Where they are absent, the signals decide."""
         modes = [n for n, mode in enumerate(self._modes) if tags.items() <= mode.tags.items()]
+        if self.patterns and self.patterns.habits.falls_silent and window.span.kind != "unclaimed":
+            window = _until_thinned_out(window)
         streams = dict(zip(self._sensors, window.streams, strict=True))
         for name in self.tags:
             del streams[name]
@@ -108,6 +112,26 @@ def _signal(stream: Stream) -> Signal:
     return Signal(values, stream.hz, stream.offset - (stream.margin - absent) / stream.hz)
 
 
+def _until_thinned_out(window: Window) -> Window:
+    """A source that falls silent may send a last few samples after the cycle. They are left out."""
+    seconds = 0.0
+    for stream in window.streams:
+        is_missing = np.isnan(stream.samples()[::-1])
+        is_thin = is_missing.cumsum() > THIN * np.arange(1, len(is_missing) + 1)
+        thin = np.flatnonzero(is_thin & is_missing).max(initial=-1) + 1
+        seconds = max(seconds, (len(is_missing) - thin) / stream.hz)
+    if not seconds:
+        return window
+    streams = []
+    for stream in window.streams:
+        points = min(max(1, round(seconds * stream.hz)) + 2 * stream.margin, len(stream.padded))
+        streams.append(stream._replace(padded=stream.padded[:points]))
+    return window._replace(
+        span=window.span._replace(end=window.span.start + seconds), streams=streams
+    )
+
+
 def _common_shape(stream: Stream, phases: Phases) -> Stream:
     points = max(1, round(phases.usual[-1] * stream.hz))
-    return Stream(phases.common_shape(_signal(stream), points), overlapping=stream.overlapping)
+    shape, repeats = phases.common_shape(_signal(stream), points)
+    return Stream(shape, overlapping=stream.overlapping, stretched=repeats / points)

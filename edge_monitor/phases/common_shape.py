@@ -105,24 +105,21 @@ class Phases(NamedTuple):
 
         return with_pauses(np.interp(times, corners(self.usual), corners(self.actual)), self.pauses)
 
-    def common_shape(self, signal: Signal, points: int) -> Floats:
+    def common_shape(self, signal: Signal, points: int) -> tuple[Floats, int]:
+        """Also returns how many of the points only repeat a sample, where a phase is stretched."""
         times = np.arange(points) * self.usual[-1] / points
         actual = self.actual_times(times)
         shape = signal.at(actual)
         # A short hole must not become a long one where a phase is stretched.
-        is_hole = np.isnan(shape)
-        if is_hole.any() and not is_hole.all():
-            is_repeat = np.diff(signal.places(actual), prepend=-1) == 0
-            filled = is_hole & is_repeat
-            shape[filled] = np.interp(times[filled], times[~is_hole], shape[~is_hole])
+        is_repeat = np.diff(signal.places(actual), prepend=-1) == 0
+        _bridge(shape, np.isnan(shape) & is_repeat)
         # No two cycles stop and start again alike, so a straight line stands in for that.
         reach = BESIDE_A_PAUSE * self.usual[-1]
         for stop in self.usual_stops.tolist():
             edge = self.usual[np.abs(self.usual - stop).argmin()]
             is_beside = np.abs(times - (edge if abs(edge - stop) < reach else stop)) < reach
-            if not is_beside.all():
-                shape[is_beside] = np.interp(times[is_beside], times[~is_beside], shape[~is_beside])
-        return shape
+            _bridge(shape, is_beside & np.isfinite(shape))
+        return shape, int(is_repeat.sum())
 
 
 class PhaseFinder:
@@ -158,6 +155,12 @@ class PhaseFinder:
         """Whether the machine stands throughout as it does at the start or the end of a cycle."""
         misfits = self._matcher.misfits(with_slopes(self._guides.levels(signals, 0.0, seconds)))
         return bool(self._matcher.is_at_home(misfits).mean() > NEARLY_ALWAYS)
+
+
+def _bridge(shape: Floats, chosen: Flags) -> None:
+    """Reads the chosen points off straight lines between the others."""
+    if chosen.any() and len(known := np.flatnonzero(~chosen & np.isfinite(shape))):
+        shape[chosen] = np.interp(np.flatnonzero(chosen), known, shape[known])
 
 
 def with_lead_and_tail(times: Doubles, knots: Doubles) -> Doubles:

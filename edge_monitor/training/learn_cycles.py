@@ -14,13 +14,16 @@ from edge_monitor.phases.pattern import Habits, Pattern, Patterns
 from edge_monitor.phases.pauses import with_pauses
 from edge_monitor.training.examples import Examples
 from edge_monitor.training.find_modes import (
+    LEAST_WINDOWS,
     split_in_two,
 )
 from edge_monitor.training.learn_guides import CYCLES_LOOKED_AT, Cycle, guides_of, learn_guides
-from edge_monitor.training.learn_pattern import Learnt, learn_pattern
+from edge_monitor.training.learn_pattern import Learnt, learn_pattern, match_costs
 
 ENOUGH_WINDOWS = 500  # The modes are looked for in so many,
 ENOUGH_CYCLES = 200  # and a mode's pattern is learnt from so many.
+ENOUGH_FOR_VARIANTS = 2000
+TYPICAL_SHARE = 0.25
 MAX_FOUND_MODES = 8
 MAX_VARIANTS = 3
 LEAST_IN_VARIANT = 4
@@ -84,14 +87,12 @@ class CycleLearner:
         self._guides = guides or guides_of([0], [math.inf], rates[0], seconds)
 
     def learn_mode(self, examples: Integers) -> LearntMode:
-        return self._with_variants(self._learn(thinned(examples, ENOUGH_CYCLES)))
+        """The faulty cycles get their say in `with_variants`."""
+        return self._learn(thinned(self._typical(examples), ENOUGH_CYCLES))
 
     def learn_modes(self) -> list[LearntMode]:
-        """With no tag: splits the cycles at each gap between them, until none is left.
-
-        There are none if all cycles are alike, and have the same timing.
-        """
-        everything = thinned(np.arange(len(self._examples)), ENOUGH_WINDOWS)
+        """With no tag: splits the cycles at each gap between them, until none is left."""
+        everything = thinned(self._typical(np.arange(len(self._examples))), ENOUGH_WINDOWS)
         waiting = [everything]
         modes: list[LearntMode] = []
         while waiting:
@@ -104,10 +105,18 @@ class CycleLearner:
                 modes.append(mode)
             else:
                 waiting += [chosen[beyond], chosen[~beyond]]
-        if len(modes) == 1 and self.is_fixed(modes[0]):
-            return []
+        return sorted(modes, key=lambda mode: mode.chosen[0])
+
+    def with_variants(self, modes: list[LearntMode], examples: Integers) -> list[LearntMode]:
+        """Those of the examples that would hardly be found get patterns of their own."""
+        examples = thinned(examples, ENOUGH_FOR_VARIANTS)
+        cycles = self._guided(examples)
+        patterns = [mode.learnt.pattern for mode in modes]
+        costs = np.array([match_costs(self._guides, p, cycles, self._seconds) for p in patterns])
+        is_odd = costs.min(0) > HARDLY_FOUND
         return [
-            self._with_variants(mode) for mode in sorted(modes, key=lambda each: each.chosen[0])
+            self._with_variants(mode, examples[is_odd & (costs.argmin(0) == number)])
+            for number, mode in enumerate(modes)
         ]
 
     def is_fixed(self, mode: LearntMode) -> bool:
@@ -154,15 +163,23 @@ class CycleLearner:
         learnt = learn_pattern(self._guides, cycles, healthy, self._seconds, self._period, length)
         return LearntMode(chosen, learnt)
 
-    def _with_variants(self, mode: LearntMode) -> LearntMode:
-        """The cycles that would hardly be found get patterns of their own, if they are alike."""
+    def _typical(self, examples: Integers) -> Integers:
+        """The healthy ones, unless they are too few to show how the machine varies."""
+        healthy = examples[~self._examples.labels[examples].any(1)]
+        return (
+            healthy
+            if len(healthy) >= max(TYPICAL_SHARE * len(examples), LEAST_WINDOWS)
+            else examples
+        )
+
+    def _with_variants(self, mode: LearntMode, odd: Integers) -> LearntMode:
         is_odd = mode.learnt.costs > HARDLY_FOUND
         if is_odd.mean() > MOST_ODD:
             pattern = mode.learnt.pattern._replace(limit=NO_LIMIT)
             return mode._replace(learnt=mode.learnt._replace(pattern=pattern))
-        odd = mode.chosen[is_odd]
-        if len(odd) >= LEAST_IN_VARIANT:
+        if is_odd.sum() >= LEAST_IN_VARIANT:
             mode = self._learn(mode.chosen[~is_odd])
+        odd = thinned(odd, ENOUGH_CYCLES)
         variants: list[Pattern] = []
         while len(odd) >= LEAST_IN_VARIANT and len(variants) < MAX_VARIANTS:
             variant = self._learn(odd, mode.learnt.pattern.seconds).learnt

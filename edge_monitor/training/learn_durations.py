@@ -18,6 +18,7 @@ LEAST_SPREADS = 5  # One phase alone is never unusual within so many.
 CYCLES_PER_PHASE = 3  # If fewer cycles were never paused, the others count too.
 MOVING = 2.5  # A guide moves in a phase if it changes by this many spreads.
 WHOLE_NUMBER = 1e-3
+MOSTLY = 0.8  # A frame in which a step ends has the mean of two values.
 MAX_STEPS = 40  # A tag of the program's step has no more values.
 
 
@@ -62,6 +63,19 @@ def _fit(fitted: Doubles, all_cycles: Doubles, step: float) -> tuple[Doubles, Do
     return precision, ((all_cycles - means) @ precision * (all_cycles - means)).sum(1)
 
 
+def _step_tags(guides: Guides, pattern: Pattern, sensors: dict[str, Sensor]) -> list[int]:
+    """The guides that count the steps of the machine's program, and so have whole values."""
+    tags = []
+    for guide, sensor in enumerate(sensors.values()):
+        readings = pattern.places.levels[guide] * guides.swings[guide]
+        is_whole = np.abs(readings - readings.round()) < WHOLE_NUMBER
+        steps = len(np.unique(readings[is_whole].round()))
+        is_plain = not (sensor.unit or sensor.kind)
+        if is_plain and is_whole.mean() > MOSTLY and 2 < steps < min(MAX_STEPS, len(readings) / 8):
+            tags.append(guide)
+    return tags
+
+
 def _names(guides: Guides, pattern: Pattern, sensors: dict[str, Sensor]) -> list[str]:
     """A phase goes by the step tag, or by the guide that moves most in it or into it."""
     times = pattern.edges.times
@@ -69,14 +83,8 @@ def _names(guides: Guides, pattern: Pattern, sensors: dict[str, Sensor]) -> list
         return ["the cycle"]
     levels = pattern.places.levels
     spreads = np.median(pattern.places.spreads[: len(sensors)], axis=1)
-    readings = levels * guides.swings[:, None]
     names = list(sensors)
-    is_whole = (np.abs(readings - readings.round()) < WHOLE_NUMBER).mean(1) > 0.8
-    step_tags = [
-        guide
-        for guide, sensor in enumerate(sensors.values())
-        if is_whole[guide] and not sensor.unit and 2 < len({*readings[guide].round()}) < MAX_STEPS
-    ]
+    step_tags = _step_tags(guides, pattern, sensors)
     result = []
     before = levels[:, 0]
     for number, (start, seconds) in enumerate(zip(times, np.diff(times), strict=False), 1):

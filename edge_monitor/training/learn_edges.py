@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_monitor.base.arrays import Doubles, Integers
-from edge_monitor.phases.edges import HALF_WIDTH, around, misfits, time_edges
+from edge_monitor.phases.edges import HALF_WIDTH, REACH, around, misfits, time_edges
 from edge_monitor.phases.frames import Guides
 from edge_monitor.phases.pattern import Edges, Places
 from edge_monitor.training.learn_guides import Cycle
@@ -19,7 +19,10 @@ LEAST_APART = 5  # Edges lie so many places apart.
 LEAST_BEND = 0.7
 LEAST_SHARE = 0.08
 ROUNDS = 3
-CLEAR = 0.25  # Some guide must usually misfit an edge's shape by less than this.
+# Some guide must usually misfit an edge's shape by less than this, and far more when shifted.
+CLEAR = 0.25
+SHARP = 3
+LEAST_RISE = 0.03
 
 
 def learn_edges(
@@ -35,7 +38,12 @@ def learn_edges(
             [time_edges(guides, c, edges, t) for c, t in zip(cycles, rough, strict=True)]
         )
     edges = _shapes(guides, cycles, timed)
-    clear = np.flatnonzero(edges.misfits.min(0) < CLEAR)
+    # A slope fits its shape at any shift, and so cannot time anything.
+    wider = (around(guides, c, t, HALF_WIDTH + REACH) for c, t in zip(cycles, timed, strict=True))
+    shifted = np.median([misfits(each, edges.shapes)[..., [0, -1]].max(2) for each in wider], 0)
+    clear = np.flatnonzero(
+        ((edges.misfits < CLEAR) & (shifted > SHARP * edges.misfits + LEAST_RISE)).any(0)
+    )
     if len(clear) < 2:  # There is no phase without two.
         clear = clear[:0]
     kept = Edges(edges.times[clear], edges.shapes[:, clear].copy(), edges.misfits[:, clear])

@@ -109,6 +109,16 @@ def learn_pattern(
     return Learnt(pattern, phases, costs / max(pattern.limit, LEAST_LIMIT))
 
 
+def match_costs(
+    guides: Guides, pattern: Pattern, cycles: Sequence[Cycle], seconds: float
+) -> Doubles:
+    """What matching each cycle costs, as a share of the pattern's limit."""
+    matcher = Matcher([pattern.places])
+    levels = _levels(guides, cycles, np.zeros(len(cycles)), seconds)
+    costs = np.array([matcher.match(with_slopes(each)).cost for each in levels])
+    return costs / max(pattern.limit, LEAST_LIMIT)
+
+
 def _levels(
     guides: Guides, cycles: Sequence[Cycle], starts: Doubles, seconds: float
 ) -> list[Floats]:

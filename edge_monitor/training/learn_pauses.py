@@ -56,7 +56,9 @@ def pausing_anywhere(places: Places) -> Places:
 def _is_pause(
     places: Places, features: Floats, match: Match, usual: Doubles, first: float, stop: float
 ) -> bool:
-    """A pause is extra time, at levels that no phase nearby has. `usual` is the median path."""
+    """A pause is an extra standstill, at levels that no phase nearby has.
+
+    `usual` is the median path."""
     middle = int((first + stop) / 2)
     place = int(np.searchsorted(match.frames, middle))
     reach = round(NEARBY * len(usual))
@@ -66,7 +68,10 @@ def _is_pause(
     is_still = (np.abs(places.means[guides:, nearby]) < STILL_SLOPE).all(0)
     distances = np.abs(places.levels[:, nearby] - features[middle, :guides, None])
     differs = (distances > OTHER_LEVEL * places.spreads[:guides, nearby]).any(0)
-    return bool(extra > LEAST_EXTRA * (stop - first) and differs[is_still].all())
+    early, late = features[np.rint(first + (stop - first) * np.array([0.2, 0.8])).astype(int)]
+    noises = np.median(places.spreads[guides:], axis=1)
+    has_moved = (np.abs(late - early)[:guides] > noises).any()
+    return bool(extra > LEAST_EXTRA * (stop - first) and differs[is_still].all() and not has_moved)
 
 
 def allow_pauses(places: Places, phases: list[Phases], frame: float) -> None:

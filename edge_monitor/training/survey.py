@@ -50,13 +50,17 @@ def survey(examples: Examples, machine: Machine) -> Survey:
     learner = CycleLearner(examples, machine, inputs, [*groups[0][0]])
     if tagged:
         learnt = [learner.learn_mode(chosen) for _, chosen in groups]
-        is_fixed = len(learnt) == 1 and learner.is_fixed(learnt[0])
-        return Survey(tagged, None if is_fixed else learner.patterns(learnt), warnings)
-    learnt = learner.learn_modes()
-    if not learnt:
-        return Survey([])
+    else:
+        learnt = learner.learn_modes()
+    if len(learnt) == 1 and learner.is_fixed(learnt[0]):
+        return Survey(tagged, None, warnings)
+    if tagged:
+        pairs = zip(learnt, groups, strict=True)
+        learnt = [learner.with_variants([mode], chosen)[0] for mode, (_, chosen) in pairs]
+        return Survey(tagged, learner.patterns(learnt), warnings)
+    learnt = learner.with_variants(learnt, np.arange(len(examples)))
     names = [f"mode {n + 1}" for n in range(len(learnt))] if len(learnt) > 1 else [""]
-    return Survey([Mode(name, {}) for name in names], learner.patterns(learnt))
+    return Survey([Mode(name, {}) for name in names], learner.patterns(learnt), warnings)
 
 
 def cycles_vary(recording: Recording, machine: Machine) -> bool:

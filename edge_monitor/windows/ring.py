@@ -43,6 +43,7 @@ class Stream(NamedTuple):
     # samples: their rate, and by how many seconds the first follows the cycle's start.
     hz: float = 0.0
     offset: float = 0.0
+    stretched: float = 0.0  # This share of a common shape only repeats samples.
 
     def samples(self, shift: float = 0) -> Floats:
         """The window itself or, as far as the margin allows, moved by a share of its length."""
