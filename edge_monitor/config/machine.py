@@ -15,10 +15,10 @@ DATA = "data"  # The alert on lost data goes by this name, as if it were a compo
 MAX_HZ = 10_000.0
 Rate = Annotated[float, Meta(ge=1e-6, le=MAX_HZ)]
 
-# Without a kind, training decides. It also adds the last two, which no sensor measures: how long
-# one phase of a cycle took, and how long all of its work did.
-Kind = Literal["", "condition", "mode", "switch", "duration", "pace"]
-TIMINGS = ("duration", "pace")
+# Without a kind, training decides. It also adds inputs of the last three, which no sensor measures:
+# how long one phase of a cycle took, how long all of its work did, and a sensor's highest reading.
+Kind = Literal["", "condition", "mode", "switch", "step", "duration", "pace", "peak"]
+DERIVED = ("duration", "pace", "peak")
 
 
 class Sensor(Table, frozen=True, omit_defaults=True):
@@ -83,15 +83,15 @@ class Machine(Table, frozen=True):
             raise ValueError(f"the sensor name {MARK!r} is reserved for marks; choose another")
 
     @property
-    def timings(self) -> list[str]:
-        """The inputs that tell of a cycle's timing, and that no sensor measures."""
-        return [name for name, sensor in self.sensors.items() if sensor.kind in TIMINGS]
+    def derived(self) -> list[str]:
+        """The inputs that are worked out from a cycle that varies."""
+        return [name for name, sensor in self.sensors.items() if sensor.kind in DERIVED]
 
 
 def load_machine(name_or_path: str) -> Machine:
     path = locate(name_or_path, ".toml")
     machine = read_toml(path, Machine)
     for name, sensor in machine.sensors.items():
-        if sensor.kind in TIMINGS:
-            raise UserError(f"{path}: the kind of {name} must be condition, mode or switch")
+        if sensor.kind in DERIVED:
+            raise UserError(f"{path}: the kind of {name} must be condition, mode, switch or step")
     return machine

@@ -10,11 +10,10 @@ only where that is the likelier story:
 Several sensors that leave their range together, or one that the others cannot vouch for, are news.
 """
 
-from collections.abc import Collection
-
 import numpy as np
 
 from edge_monitor.base.arrays import Floats
+from edge_monitor.config.machine import DERIVED, Machine
 from edge_monitor.inference.profile import LeftOut
 from edge_monitor.inference.ranges import Ranges
 from edge_monitor.inference.screening import Screen, Screened
@@ -32,26 +31,26 @@ MAX_SCALE = 1e9
 
 
 class Blame:
-    def __init__(self, screen: Screen, ranges: Ranges, timings: Collection[str]) -> None:
-        self._timings = frozenset(
-            number for number, each in enumerate(screen.inputs) if each.sensor in timings
-        )
+    def __init__(self, screen: Screen, ranges: Ranges, machine: Machine) -> None:
+        kinds = [machine.sensors[each.sensor].kind for each in screen.inputs]
+        # No instrument measures these, so whatever they show is true of the machine.
+        self._blameless = {
+            number for number, kind in enumerate(kinds) if kind in (*DERIVED, "step")
+        }
         self._screen = screen
         self._ranges = ranges
 
     def assign(self, screened: Screened) -> None:
         """Changes the window's problems, its sensors beyond training and its novelty."""
-        out_of_range = [i for i, each in screened.problems.items() if each.reason == "out_of_range"]
+        if cleared := self._blameless & _out_of_range(screened):
+            screened.problems = {i: p for i, p in screened.problems.items() if i not in cleared}
+            self._screen.update_novelty(screened)
+        out_of_range = sorted(_out_of_range(screened))
         odd = self._odd_sensors(screened)
+        if self._blameless.intersection(odd):
+            odd = []
         suspects = [*out_of_range, *odd]
-        # A phase that took too long is news about the machine, since no sensor measures it.
-        timings = self._timings.intersection(suspects)
-        suspects = [sensor for sensor in suspects if sensor not in timings]
-        screened.beyond_training |= timings
-        screened.problems = {i: each for i, each in screened.problems.items() if i not in timings}
         if not suspects:
-            if timings:
-                self._screen.update_novelty(screened)
             return
         left_out = screened.left_out | set(odd)
         # An explanation is tested by whether it makes the window usual, so the rest must be usual.
@@ -146,3 +145,7 @@ class Blame:
         return bool(
             screened.profile.distance(described, left_out) <= self._screen.calibration.usual
         )
+
+
+def _out_of_range(screened: Screened) -> set[int]:
+    return {i for i, problem in screened.problems.items() if problem.reason == "out_of_range"}

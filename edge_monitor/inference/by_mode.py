@@ -16,7 +16,7 @@ from edge_monitor.inference.anomaly import anomaly_verdict
 from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.durations import Delay, Durations
 from edge_monitor.inference.judgement import Judgement
-from edge_monitor.inference.shaping import Shaped, Shaper, Tags
+from edge_monitor.inference.shaping import Shaped, Shaper, Tags, peak_input
 from edge_monitor.inference.triage import AT_REST
 from edge_monitor.phases.common_shape import Phases
 from edge_monitor.protocol.messages import Evidence, Verdict
@@ -92,11 +92,17 @@ class ByMode(Detector):
         if shaped.phases:
             durations = self._durations[shaped.mode]
             is_cycle = kind != "unclaimed"
-            timings = durations.as_inputs(
+            derived = durations.as_inputs(
                 self._timed(shaped.phases) if is_cycle else durations.means
             )
+            derived |= {peak_input(name): peak for name, peak in shaped.peaks.items()}
+            # The peak of a sensor that has no samples is taken to be the usual one.
             streams = streams | {
-                name: Stream(np.full(1, x, np.float32)) for name, x in timings.items()
+                each.sensor: Stream(
+                    np.nan_to_num(np.full(1, derived[each.sensor], np.float32), nan=each.mean)
+                )
+                for each in manifest.inputs
+                if each.sensor in derived
             }
             kind = "whole" if is_cycle else kind
         return window._replace(
@@ -169,8 +175,9 @@ class ByMode(Detector):
         return anomaly_verdict(component, delay.score, evidence)
 
     def _evidence(self, inner: Evidence, phases: Phases, delay: Delay) -> Evidence:
-        sensors = [name for name in inner.sensors if name in self._sensors]
-        is_about_timing = len(sensors) < len(inner.sensors) or not sensors or delay.score > 1
+        named = [name.removeprefix(peak_input("")) for name in inner.sensors]
+        sensors = [name for name in dict.fromkeys(named) if name in self._sensors]
+        is_about_timing = not sensors or {*named} != {*sensors} or delay.score > 1
         seconds = phases.actual_times(np.array(inner.seconds, float))
         if not sensors or inner.seconds[0] == inner.seconds[1]:
             seconds = phases.times_of(delay.phase)

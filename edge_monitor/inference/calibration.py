@@ -1,6 +1,8 @@
 """What training found out about its own model, on runs that it held back."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from edge_monitor.base.arrays import Doubles
 from edge_monitor.config.bundle import Bundle
@@ -21,12 +23,14 @@ class Calibration(NamedTuple):
     familiar: float
     remote: float
     most_left_out: int  # So many sensors may be left out. Bundles store it by this name.
+    # For each component, the share of held-back windows that the leading path gets wrong.
+    errors: Doubles = np.zeros(0)
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Calibration":
         learnt = bundle.part("calibration")
-        trust = learnt.pop("trust")
-        return cls(trust, **{name: number.item() for name, number in learnt.items()})
+        fields: Any = {name: each if each.ndim else each.item() for name, each in learnt.items()}
+        return cls(**fields)
 
     def weights(self, with_all_sensors: bool) -> list[list[float]]:
         """For each component, the weight of the network and that of the linear path."""

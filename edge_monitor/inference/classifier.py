@@ -4,7 +4,7 @@ A window that `Triage` lets through is examined in this order. The explanations 
 machine come before those that blame a sensor, since leaving sensors out can explain away anything.
 
 1. If its timing has changed, it gets no verdict.
-2. If a fault is beyond any in training, that is the component's verdict.
+2. If a fault is beyond any in training, or a forest sees one, that is the component's verdict.
 3. A sensor is blamed for what is still unusual, where that is the likelier story.
 4. Levels beyond the range of training are reported as news about the machine.
 5. If a sensor seems to read a little high or low, the window is weighed without it too. A state
@@ -12,7 +12,7 @@ machine come before those that blame a sensor, since leaving sensors out can exp
    sensor is wrong.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from edge_monitor.inference.beyond import BeyondTraining, Overshoot
 from edge_monitor.inference.blame import INCONSISTENT, Blame
 from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.evidence import find_evidence
+from edge_monitor.inference.forest import load_forests
 from edge_monitor.inference.judgement import Finding, Judgement
 from edge_monitor.inference.linear_path import LinearPath
 from edge_monitor.inference.miscalibration import Miscalibration
@@ -34,7 +35,7 @@ from edge_monitor.inference.ranges import Ranges
 from edge_monitor.inference.screening import Screen, Screened
 from edge_monitor.inference.torchscript import Network, choose_device, use_one_thread
 from edge_monitor.inference.triage import Triage
-from edge_monitor.inference.verdicts import NO_STATE, Weighed, Weighing
+from edge_monitor.inference.verdicts import NO_STATE, Opinion, Weighed, Weighing
 from edge_monitor.protocol.messages import Verdict
 from edge_monitor.windows.normalizer import offsets
 from edge_monitor.windows.ring import Stream
@@ -49,6 +50,7 @@ class Examined(NamedTuple):
     beyond_range: Sequence[str] = ()  # These name the levels that are beyond the range of training.
     without_suspect: Screened | None = None  # This lacks a sensor that may be miscalibrated.
     suspect_has_rival: bool = False
+    by_forest: Mapping[int, Opinion] = {}  # The keys are the components that a forest decides.
 
 
 class Classifier(Detector):
@@ -61,9 +63,9 @@ class Classifier(Detector):
         self._triage = Triage(bundle, screen)
         self._beyond = BeyondTraining(trained, screen)
         self._ranges = Ranges(screen)
-        self._blame = Blame(screen, self._ranges, trained.timings)
+        self._blame = Blame(screen, self._ranges, trained)
         self._miscalibration = Miscalibration(screen)
-        self._weighing = Weighing(trained, screen, LinearPath(bundle, screen))
+        self._weighing = Weighing(trained, screen, LinearPath(bundle, screen), load_forests(bundle))
         components = trained.components | screen.switches.components
         self.machine = structs.replace(trained, components=components)
 
@@ -115,14 +117,18 @@ class Classifier(Detector):
     def _examine(self, screened: Screened) -> Examined | Judgement:
         if refusal := self._triage.refuse_changed_timing(screened):
             return refusal
-        if overshoots := self._beyond.account_for(screened):
-            return Examined(screened, overshoots=overshoots)
+        overshoots = self._beyond.account_for(screened)
+        by_forest = self._weighing.by_forest(screened)
+        if overshoots or any(map(self._weighing.is_fault, by_forest.values())):
+            return Examined(screened, overshoots=overshoots, by_forest=by_forest)
         if self._screen.can_spare(screened.broken):
             self._blame.assign(screened)
         if refusal := self._triage.refuse_too_few_sensors(screened):
             return refusal
         beyond_range = [self._ranges.in_words(screened, i) for i in self._ranges.outside(screened)]
         examined = Examined(screened, beyond_range=beyond_range)
+        if not screened.left_out:
+            examined = examined._replace(by_forest=by_forest)
         suspect = self._miscalibration.suspect(screened)
         if suspect is None or not self._screen.can_spare(screened.left_out | {suspect.sensor}):
             return examined
@@ -156,6 +162,8 @@ class Classifier(Detector):
             else:
                 without = examined.without_suspect
                 verdicts[name] = self._weighing.verdict(without, number, second_opinion)
+        for number, opinion in examined.by_forest.items():
+            verdicts[self._components[number]] = self._weighing.verdict(screened, number, opinion)
         for overshoot in examined.overshoots:
             verdicts[overshoot.worst.component] = self._beyond.verdict(screened, overshoot)
         verdicts |= self._screen.switches.verdicts(screened.tripped, screened.left_out)

@@ -37,7 +37,7 @@ class Rest:
         profile = screen.profile
         self._inputs = inputs = manifest.inputs
         self._is_sliding = bool(manifest.machine.window.hop)
-        self._measured = np.array([each.sensor not in manifest.machine.timings for each in inputs])
+        self._measured = np.array([each.sensor not in manifest.machine.derived for each in inputs])
         self._idle_swings = limits.idle_swing
         self._moving = limits.idle_swing > 0
         self._voters = _voters(manifest, self._moving) & ~profile.constant

@@ -1,5 +1,6 @@
 """From a window as it was cut to what its mode's model takes, in training as in service."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ class Shaped(NamedTuple):
     streams: dict[str, Stream]  # The keys are sensors. No mode tag is among them.
     phases: Phases | None  # Only a cycle has phases, which are those of its mode's own pattern.
     is_variant: bool = False  # Its edges are other ones, so its phases are only estimates.
+    peaks: Mapping[str, float] = {}  # Each sensor went this high, or is NaN throughout.
 
 
 class Shaper:
@@ -47,8 +49,10 @@ class Shaper:
     def shape(self, window: Window, tags: Tags) -> Shaped | None:
         """None if the tags show no mode of training. Where they are absent, the signals decide."""
         modes = [n for n, mode in enumerate(self._modes) if tags.items() <= mode.tags.items()]
-        if self.patterns and self.patterns.habits.falls_silent and window.span.kind != "unclaimed":
-            window = _until_thinned_out(window)
+        if self.patterns:
+            window = _with_rates(window)
+            if self.patterns.habits.falls_silent and window.span.kind != "unclaimed":
+                window = _until_thinned_out(window)
         streams = dict(zip(self._sensors, window.streams, strict=True))
         for name in self.tags:
             del streams[name]
@@ -59,14 +63,16 @@ class Shaper:
         phases = self._find_phases(window, modes)
         shapes = {name: _common_shape(stream, phases) for name, stream in streams.items()}
         mode = self.patterns.known[phases.pattern].mode
+        peaks = {name: float(np.fmax.reduce(each.samples())) for name, each in streams.items()}
         own_phases = phases.in_terms_of(mode, self.patterns.known[mode])
-        return Shaped(mode, shapes, own_phases, is_variant=phases.pattern != mode)
+        return Shaped(mode, shapes, own_phases, phases.pattern != mode, peaks)
 
     def stands_between_cycles(self, window: Window) -> bool:
         """Whether the machine waits throughout, as it did between the cycles of training."""
         if not self.patterns or not self.patterns.habits.waits_between:
             return False
-        return self._finder.is_at_home(self._guides(window), window.span.end - window.span.start)
+        seconds = window.span.end - window.span.start
+        return self._finder.is_at_home(self._guides(_with_rates(window)), seconds)
 
     def _find_phases(self, window: Window, modes: list[int]) -> Phases:
         assert self.patterns
@@ -80,6 +86,10 @@ class Shaper:
     def _guides(self, window: Window) -> list[Signal]:
         assert self.patterns
         return [_signal(window.streams[sensor]) for sensor in self.patterns.guides.sensors]
+
+
+def peak_input(sensor: str) -> str:
+    return f"cycle.peak.{sensor}"
 
 
 def describe_modes(bundle: Bundle) -> list[str]:
@@ -110,6 +120,15 @@ def _signal(stream: Stream) -> Signal:
     absent = np.flatnonzero(np.isfinite(margin)).min(initial=stream.margin)
     values = stream.padded[absent : len(stream.padded) - stream.margin]
     return Signal(values, stream.hz, stream.offset - (stream.margin - absent) / stream.hz)
+
+
+def _with_rates(window: Window) -> Window:
+    """A stream that does not state its rate fills the span evenly."""
+    seconds = window.span.end - window.span.start
+    streams = [
+        each._replace(hz=each.hz or len(each.samples()) / seconds) for each in window.streams
+    ]
+    return window._replace(streams=streams)
 
 
 def _until_thinned_out(window: Window) -> Window:

@@ -26,11 +26,11 @@ class Triage:
         self._is_sliding = bool(bundle.manifest.machine.window.hop)
         self._rest = Rest(bundle.manifest, screen)
         # A cycle that varies has been brought to a common shape, and its timing is an input.
-        is_fixed = not (self._is_sliding or bundle.manifest.machine.timings)
+        is_fixed = not (self._is_sliding or bundle.manifest.machine.derived)
         self._timing = Timing(screen.profile) if is_fixed else None
         template = load_template(bundle)
         self._skew = SkewCorrector(bundle, template, screen) if template else None
-        is_found = template or bundle.manifest.machine.timings
+        is_found = template or bundle.manifest.machine.derived
         self._no_cycle = "no cycle was found in the signals" if is_found else "no cycle mark came"
 
     def judge(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from edge_monitor.base.arrays import Doubles, Floats
 from edge_monitor.config.machine import UNKNOWN, Machine
 from edge_monitor.inference.evidence import find_evidence
+from edge_monitor.inference.forest import Forest
 from edge_monitor.inference.linear_path import LinearPath
 from edge_monitor.inference.screening import Screen, Screened
 from edge_monitor.protocol.messages import Verdict
@@ -45,7 +46,10 @@ class Caution(NamedTuple):
 
 
 class Weighing:
-    def __init__(self, machine: Machine, screen: Screen, linear_path: LinearPath) -> None:
+    def __init__(
+        self, machine: Machine, screen: Screen, linear_path: LinearPath, forests: dict[int, Forest]
+    ) -> None:
+        self._forests = forests
         self._screen = screen
         self._linear_path = linear_path
         self._states = [state for each in machine.components.values() for state in each.states]
@@ -75,6 +79,22 @@ class Weighing:
                 is_sure &= _favourite(states, network) == _favourite(states, linear)
             opinions.append(Opinion(best, confidence, is_sure))
         return Weighed(opinions, caution.unlike_training)
+
+    def by_forest(self, screened: Screened) -> dict[int, Opinion]:
+        """A forest needs every sensor. The fault that it sees stands, however unusual the data."""
+        opinions = {}
+        for component, forest in self._forests.items() if not screened.broken else ():
+            shares = forest.vote(screened.measures)
+            state = self._healthy[component] + int(shares.argmax())
+            confidence = round(float(shares.max()), 4)
+            is_unusual = screened.novelty > 1 and state in self._healthy
+            least = SURE_ON_IMPERFECT_DATA if is_unusual else SURE_ON_CLEAN_DATA
+            is_sure = confidence >= least and not (is_unusual and screened.novelty > MAX_NOVELTY)
+            opinions[component] = Opinion(state, confidence, is_sure)
+        return opinions
+
+    def is_fault(self, opinion: Opinion) -> bool:
+        return opinion.is_sure and opinion.state not in self._healthy
 
     def linear_scores(self, screened: Screened) -> Doubles:
         return self._linear_path.scores(screened, self._caution(screened).is_linear_alone)

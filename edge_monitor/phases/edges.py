@@ -30,6 +30,9 @@ def around(guides: Guides, signals: Sequence[Signal], times: Doubles, frames: in
 
 def time_edges(guides: Guides, signals: Sequence[Signal], edges: Edges, rough: Doubles) -> Doubles:
     """Each guide's say in an edge grows with how well it usually fits there."""
+    # An edge that lay between two samples would round now one way and now the other.
+    fastest = signals[0]
+    rough = fastest.start + np.rint((rough - fastest.start) * fastest.hz) / fastest.hz
     misfit = misfits(around(guides, signals, rough, HALF_WIDTH + REACH), edges.shapes)
     reach = misfit.shape[2] // 2
     shifts = np.arange(-reach, reach + 1)

@@ -5,7 +5,7 @@ import numpy as np
 from edge_monitor.base.arrays import Doubles, Floats, Integers
 from edge_monitor.base.kernel import kernel
 from edge_monitor.config.bundle import Input
-from edge_monitor.config.machine import TIMINGS, Machine
+from edge_monitor.config.machine import DERIVED, Machine
 from edge_monitor.inference.profile import LeftOut
 from edge_monitor.inference.skew import LEAST_SKEW
 from edge_monitor.windows.normalizer import offsets
@@ -21,7 +21,7 @@ class Augment:
         self._bounds = offsets(inputs)
         # A timing is read from the cycle as a whole, and does not fail as a sensor does.
         kinds = [machine.sensors[each.sensor].kind for each in inputs]
-        self._sensors = [number for number, kind in enumerate(kinds) if kind not in TIMINGS]
+        self._sensors = [number for number, kind in enumerate(kinds) if kind not in DERIVED]
         # At least one sensor may be left out, but never the only one.
         count = len(self._sensors)
         self.max_left_out = min(count - 1, max(1, int(MAX_SHARE_LEFT_OUT * count)))
@@ -35,6 +35,8 @@ class Augment:
         least_period = max(seconds / inputs[0].points, 2 * LEAST_SKEW * seconds)
         periods = np.maximum(1 / rates[self._clock_of_sensor], least_period)
         self._max_shifts = periods / 2 * np.diff(self._bounds) / seconds  # These are in points.
+        if machine.derived:  # A recording and the common shape each round to the nearest sample.
+            self._max_shifts *= 2
         if machine.window.hop:
             self._max_shifts[:] = 0  # Sliding windows start anywhere as it is.
 

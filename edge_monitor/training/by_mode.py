@@ -16,13 +16,13 @@ from edge_monitor.config.bundle import Bundle, Input, Manifest
 from edge_monitor.config.machine import Kind, Machine, Sensor, Windowing
 from edge_monitor.config.settings import Asset
 from edge_monitor.inference.durations import PACE
-from edge_monitor.inference.shaping import Shaped, Shaper
+from edge_monitor.inference.shaping import Shaped, Shaper, peak_input
 from edge_monitor.recordings.diagnose import cut_windows
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import Examples, cut_examples
 from edge_monitor.training.false_readings import without_absurd
 from edge_monitor.training.learn_cycles import healthiest
-from edge_monitor.training.learn_durations import learn_durations
+from edge_monitor.training.learn_durations import learn_durations, step_tags
 from edge_monitor.training.plan import Plan
 from edge_monitor.training.rooms import with_shared_temperatures
 from edge_monitor.training.survey import sent_inputs, survey
@@ -37,7 +37,7 @@ def train_by_mode(examples: Examples, plan: Plan, fit: Fit) -> Bundle:
     machine = plan.machine
     examples = replace(examples, recording=without_absurd(examples.recording))
     inputs = sent_inputs(examples)
-    modes, patterns, warnings = survey(examples, machine)
+    modes, patterns, warnings = survey(examples, machine, plan.architecture == "anomaly")
     if not patterns:
         examples = whole_examples(examples, machine)
     if not modes:
@@ -153,6 +153,14 @@ def _examples_of_mode(
         streams[name] = np.array([[each[name]] for each in timings], np.float32)
         kind: Kind = "pace" if name == PACE else "duration"
         sensors[name] = Sensor(1 / pattern.seconds, "s", kind=kind)
+    for guide in step_tags(guides, pattern, guiding_sensors):
+        sensors[guiding[guide]] = structs.replace(sensors[guiding[guide]], kind="step")
+    # A network pools over time, and would hardly notice how high a short peak goes.
+    for name in guiding if manifest.kind == "classifier" else []:
+        if not sensors[name].kind:
+            peaks = [[each.peaks[name]] for each in shaped.values()]
+            streams[peak_input(name)] = np.array(peaks, np.float32)
+            sensors[peak_input(name)] = Sensor(1 / pattern.seconds, sensors[name].unit, kind="peak")
     machine = structs.replace(manifest.machine, window=Windowing(pattern.seconds), sensors=sensors)
     # The runs are those of the whole recording, so that folds hold back the same cycles together.
     common = Recording(

@@ -89,7 +89,14 @@ def calibrate(
     networks = [twin(values[first_fold]) for values in (sample.values, incomplete)]
     linear = np.where(held_back.seen, held_back.scores, -np.inf)[first_fold]
     labels = sample.labels[first_fold]
-    lead = _shares_right(states, networks[0], labels) - _shares_right(states, linear, labels)
+    by_network = _shares_right(states, networks[0], labels)
+    by_linear = _shares_right(
+        states, np.where(held_back.seen, held_back.scores, -np.inf), sample.labels
+    )
+    lead = by_network - _shares_right(states, linear, labels)
+    calibration = calibration._replace(
+        errors=1 - np.where(lead < CLEAR_LEAD, by_linear, by_network)
+    )
     if lead.max() < CLEAR_LEAD:
         calibration = calibration._replace(familiar=held_back.remoteness_at(NEAR_COPY_QUANTILE))
 

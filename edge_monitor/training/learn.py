@@ -59,7 +59,7 @@ class Learner:
             conditions = find_conditions(machine, inputs, data.values, len(separate))
         sample = Sample(data.values, shifted, labels, self.folds[chosen], conditions)
 
-        is_fixed = not (machine.window.hop or machine.timings)
+        is_fixed = not (machine.window.hop or machine.derived)
         template = learn_template(inputs, data.values, labels) if is_fixed else None
         limits = learn_limits(inputs, data)
         if self._plan.architecture == ANOMALY:

@@ -63,7 +63,7 @@ def _fit(fitted: Doubles, all_cycles: Doubles, step: float) -> tuple[Doubles, Do
     return precision, ((all_cycles - means) @ precision * (all_cycles - means)).sum(1)
 
 
-def _step_tags(guides: Guides, pattern: Pattern, sensors: dict[str, Sensor]) -> list[int]:
+def step_tags(guides: Guides, pattern: Pattern, sensors: dict[str, Sensor]) -> list[int]:
     """The guides that count the steps of the machine's program, and so have whole values."""
     tags = []
     for guide, sensor in enumerate(sensors.values()):
@@ -71,7 +71,8 @@ def _step_tags(guides: Guides, pattern: Pattern, sensors: dict[str, Sensor]) -> 
         is_whole = np.abs(readings - readings.round()) < WHOLE_NUMBER
         steps = len(np.unique(readings[is_whole].round()))
         is_plain = not (sensor.unit or sensor.kind)
-        if is_plain and is_whole.mean() > MOSTLY and 2 < steps < min(MAX_STEPS, len(readings) / 8):
+        counts = is_whole.mean() > MOSTLY and 2 < steps < min(MAX_STEPS, len(readings) / 8)
+        if sensor.kind == "step" or (is_plain and counts):
             tags.append(guide)
     return tags
 
@@ -84,15 +85,15 @@ def _names(guides: Guides, pattern: Pattern, sensors: dict[str, Sensor]) -> list
     levels = pattern.places.levels
     spreads = np.median(pattern.places.spreads[: len(sensors)], axis=1)
     names = list(sensors)
-    step_tags = _step_tags(guides, pattern, sensors)
+    tags = step_tags(guides, pattern, sensors)
     result = []
     before = levels[:, 0]
     for number, (start, seconds) in enumerate(zip(times, np.diff(times), strict=False), 1):
         places = ((start + seconds * np.array([0.2, 0.5, 0.8])) / guides.frame).astype(int)
         early, middle, late = levels.take(places, axis=1, mode="clip").T
         guide = int((np.abs(late - early) / spreads).argmax())
-        if step_tags:
-            words = f"{names[step_tags[0]]} {(middle * guides.swings)[step_tags[0]]:.0f}"
+        if tags:
+            words = f"{names[tags[0]]} {(middle * guides.swings)[tags[0]]:.0f}"
         elif abs(late[guide] - early[guide]) > MOVING * spreads[guide]:
             words = f"{names[guide]} {'rising' if late[guide] > early[guide] else 'falling'}"
         else:

@@ -5,6 +5,7 @@ which shows the edges. Each edge is then timed in every cycle, and the pattern i
 cycles in their common shape.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ KEPT_STILL = 0.1
 ALWAYS_KEPT = 1.5
 SHORT_QUANTILE = 0.05  # The lead and the tail are as short as in this share of the cycles.
 WAITING_TAIL = 3  # The tail is a wait if a long one is so many times a short one.
+SPARE_FRAMES = 2
 LONGEST_PENALTY = 2.0
 # A still phase is a wait if its durations range over these shares of its median and of the cycle.
 WAIT_OF_MEDIAN = 0.55
@@ -84,6 +86,7 @@ def learn_pattern(
     ends = np.array([len(each) for each in levels]) * guides.frame
     durations = np.diff(np.column_stack([np.zeros(len(ends)), edge_times, ends]), axis=1)
     knots = _usual_knots(durations[healthy], guides.frame, period, seconds)
+    knots[:-1] = np.rint(knots[:-1] / guides.step) * guides.step
     if length:
         knots[:-1] *= min(1.0, (length - guides.frame) / (knots[-2] or 1.0))
         knots[-1] = length
@@ -206,8 +209,10 @@ def _usual_knots(durations: Doubles, frame: float, period: float, seconds: float
         # The verdict must not wait for the end of a long rest.
         usual[-1] = min(usual[-1], max(seconds - usual[:-1].sum(), KEPT_STILL * seconds))
     knots = np.append(0.0, np.cumsum(usual.clip(min=frame)))
-    whole_periods = round(knots[-1] / period) * period
-    knots[-1] = whole_periods if whole_periods > knots[-2] + frame / 2 else whole_periods + period
+    # The next cycle must never reach into the tail.
+    spare = SPARE_FRAMES * frame if len(usual) > 1 else 0.0
+    whole_periods = math.floor((knots[-1] - spare) / period + 1e-6) * period
+    knots[-1] = max(whole_periods, math.ceil((knots[-2] + frame) / period) * period)
     return knots
 
 

@@ -39,7 +39,7 @@ def sent_inputs(examples: Examples) -> list[Input]:
     return sorted(inputs, key=lambda each: -each.points)
 
 
-def survey(examples: Examples, machine: Machine) -> Survey:
+def survey(examples: Examples, machine: Machine, is_anomaly: bool = False) -> Survey:
     inputs = sent_inputs(examples)
     if len(examples) < LEAST_WINDOWS or not inputs:  # An ordinary training says what is lacking.
         return Survey([])
@@ -52,7 +52,11 @@ def survey(examples: Examples, machine: Machine) -> Survey:
         learnt = [learner.learn_mode(chosen) for _, chosen in groups]
     else:
         learnt = learner.learn_modes()
-    if len(learnt) == 1 and learner.is_fixed(learnt[0]):
+    if (
+        len(learnt) == 1
+        and learner.is_fixed(learnt[0])
+        and not (is_anomaly and len(learnt[0].learnt.pattern.edges.times))
+    ):
         return Survey(tagged, None, warnings)
     if tagged:
         pairs = zip(learnt, groups, strict=True)

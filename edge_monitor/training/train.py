@@ -9,12 +9,14 @@ import torch
 from torch import nn
 
 from edge_monitor.config.bundle import Bundle
+from edge_monitor.inference.profile import state_counts
 from edge_monitor.inference.torchscript import export
 from edge_monitor.training.by_mode import train_by_mode
 from edge_monitor.training.calibrate import Twin
 from edge_monitor.training.examples import Examples
 from edge_monitor.training.fit import Trainer
 from edge_monitor.training.learn import Learner
+from edge_monitor.training.learn_forest import learn_forests
 from edge_monitor.training.networks import ARCHITECTURES
 from edge_monitor.training.networks.shape import Shape
 from edge_monitor.training.networks.side_by_side import SideBySide
@@ -44,6 +46,9 @@ def _train_one(
     learner = Learner(examples, plan, seed)
     trainer = Trainer(plan.machine, learner.inputs, seed, device, on_epoch)
     learnt = learner.learn(_fit_twin(trainer, plan, learner) if plan.twin_epochs else None)
+    if plan.twin_epochs and plan.machine.derived:
+        errors = learnt["calibration/errors"]
+        learnt |= learn_forests(learner, state_counts(plan.machine), errors, seed)
     network, losses = _fit_network(trainer, plan, learner.examples)
     # Half precision loses nothing that matters, and halves the bundle once it is zipped.
     for parameter in network.parameters():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.oil import SECONDS, SENSORS, TIMINGS, bundle, cycles, judged, named, states, trained
+from support.oil import SECONDS, SENSORS, DERIVED, bundle, cycles, judged, named, states, trained
 
 from edge_monitor.config.machine import Sensor
 from edge_monitor.inference.model import open_model
@@ -33,7 +33,7 @@ def steady():
 
 @pytest.fixture(scope="module")
 def paced():
-    return trained(cycles(warm_up(400), slowness=slowness(400)), SENSORS | TIMINGS)
+    return trained(cycles(warm_up(400), slowness=slowness(400)), SENSORS | DERIVED)
 
 
 @pytest.mark.parametrize(("fault", "sensor"), SMALL_FAULTS)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.oil import SECONDS, SENSORS, TIMINGS, cycles, judged, named, states, trained
+from support.oil import SECONDS, SENSORS, DERIVED, cycles, judged, named, states, trained
 
 from edge_monitor.config.machine import Sensor
 
@@ -16,14 +16,14 @@ def with_input(streams, name, values):
 
 
 def test_a_phase_that_takes_longer_is_named():
-    model = trained(cycles(STEADY), SENSORS | TIMINGS)
+    model = trained(cycles(STEADY), SENSORS | DERIVED)
     model.warm_up()
     assert states(model, cycles(LATER, 1)) == {"normal"}
     assert named(model, cycles(LATER, 1, lag=0.1)) == {("pace", "stroke")}
 
 
 def test_a_phase_of_exactly_one_second_is_no_switch():
-    model = trained(with_input(cycles(STEADY), "hold", [1]), SENSORS | TIMINGS)
+    model = trained(with_input(cycles(STEADY), "hold", [1]), SENSORS | DERIVED)
     assert named(model, with_input(cycles(LATER, 1), "hold", [1.3])) == {("hold",)}
 
 

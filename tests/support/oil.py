@@ -18,7 +18,7 @@ SENSORS = {
     "Oil": Sensor(1, "°C"),
     "Outlet": Sensor(1, "°C"),  # This is after the cooler.
 }
-TIMINGS = {
+DERIVED = {
     "stroke": Sensor(1 / SECONDS, "s", kind="duration"),
     "hold": Sensor(1 / SECONDS, "s", kind="duration"),
     "return": Sensor(1 / SECONDS, "s", kind="duration"),
