@@ -13,7 +13,7 @@ import numpy as np
 
 from edge_monitor.base.arrays import Doubles, Flags, Floats
 from edge_monitor.phases.edges import time_edges
-from edge_monitor.phases.frames import Guides, Signal, with_slopes
+from edge_monitor.phases.frames import Guides, Signal, with_slopes, without_levels
 from edge_monitor.phases.matching import Matcher
 from edge_monitor.phases.pattern import Pattern
 from edge_monitor.phases.pauses import (
@@ -136,6 +136,10 @@ class PhaseFinder:
         # The cycle may begin as much after its mark as before it.
         candidates = [n for n, pattern in enumerate(self._patterns) if pattern.mode in modes]
         match = self._matcher.match(features, 2 * early, candidates)
+        if match.cost > self._patterns[match.pattern].limit:
+            by_slopes = self._matcher.match(without_levels(features), 2 * early, candidates)
+            if by_slopes.cost <= self._patterns[by_slopes.pattern].slope_limit:
+                match = by_slopes
         pattern = self._patterns[match.pattern]
         edges = pattern.edges
         pauses = find_pauses(match.is_paused, -early * frame, frame)

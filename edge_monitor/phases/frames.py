@@ -68,6 +68,13 @@ def with_slopes(levels: Floats) -> Floats:
     return np.concatenate([levels, slopes], axis=1)
 
 
+def without_levels(features: Floats) -> Floats:
+    """A fault may shift every level. The slopes alone then still show the cycle."""
+    slopes = features.copy()
+    slopes[:, : features.shape[1] // 2] = np.nan
+    return slopes
+
+
 @checked_kernel
 def _fill(
     levels: Floats,

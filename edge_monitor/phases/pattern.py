@@ -18,6 +18,8 @@ from edge_monitor.base.arrays import Arrays, Doubles, Flags, Floats
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.phases.frames import Guides
 
+NO_LIMIT = -1.0  # No match is within this limit, which is for signals that cannot show a cycle.
+
 # Bundles store the fields of these classes by their names.
 
 
@@ -46,6 +48,7 @@ class Pattern(NamedTuple):
     edges: Edges
     seconds: float  # The usual cycle, and so the common shape, lasts this long.
     limit: float  # A match that costs more than this is no cycle.
+    slope_limit: float  # The same holds for a match by the slopes alone.
     waits: Flags  # In these phases the machine stands still, for as long as it is left to.
     mode: int = 0
 
@@ -78,6 +81,7 @@ class Patterns(NamedTuple):
             parts[f"pattern{number}"] = {
                 "seconds": pattern.seconds,
                 "limit": pattern.limit,
+                "slope_limit": pattern.slope_limit,
                 "waits": pattern.waits,
                 "mode": pattern.mode,
             }

@@ -43,12 +43,12 @@ def train_on_healthy(recording: Recording, machine: Machine, seed: int, note: st
     whole = as_one_component(machine)
     examples = cut_examples(taken_as_healthy(recording), whole)
     examples = examples.take(np.flatnonzero(examples.labels[:, 0] == 0))
-    fit = partial(_train_one, seed=seed, note=note)
+    fit = partial(train_one_mode, seed=seed, note=note)
     bundle = train_by_mode(examples, Plan.make(whole, ANOMALY), fit)
     return bundle._replace(manifest=structs.replace(bundle.manifest, labelled=machine.components))
 
 
-def _train_one(examples: Examples, plan: Plan, seed: int, note: str) -> Bundle:
+def train_one_mode(examples: Examples, plan: Plan, seed: int, note: str = "") -> Bundle:
     learner = Learner(examples, plan, seed)
     learnt = learner.learn()
     return Bundle(learner.manifest(note, losses=[], device="cpu"), b"", b"", learnt)

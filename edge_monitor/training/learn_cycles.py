@@ -10,7 +10,7 @@ from edge_monitor.base.arrays import Flags, Integers
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
 from edge_monitor.phases.frames import Signal
-from edge_monitor.phases.pattern import Habits, Pattern, Patterns
+from edge_monitor.phases.pattern import NO_LIMIT, Habits, Pattern, Patterns
 from edge_monitor.phases.pauses import with_pauses
 from edge_monitor.training.examples import Examples
 from edge_monitor.training.find_modes import (
@@ -28,8 +28,7 @@ MAX_FOUND_MODES = 8
 MAX_VARIANTS = 3
 LEAST_IN_VARIANT = 4
 HARDLY_FOUND = 0.7  # Matching such a cycle costs this share of the limit.
-MOST_ODD = 0.6  # If more than this share would hardly be found, the signals cannot find cycles,
-NO_LIMIT = -1.0  # and the pattern gets this limit.
+MOST_ODD = 0.6  # If more than this share would hardly be found, the signals cannot find cycles.
 ENOUGH_HEALTHY = 50
 MARGIN = 0.05  # A cycle comes with this share of `seconds` from before its mark.
 LONGEST_CYCLE = 6  # The samples after so many times `seconds` are not looked at.
@@ -175,7 +174,7 @@ class CycleLearner:
     def _with_variants(self, mode: LearntMode, odd: Integers) -> LearntMode:
         is_odd = mode.learnt.costs > HARDLY_FOUND
         if is_odd.mean() > MOST_ODD:
-            pattern = mode.learnt.pattern._replace(limit=NO_LIMIT)
+            pattern = mode.learnt.pattern._replace(limit=NO_LIMIT, slope_limit=NO_LIMIT)
             return mode._replace(learnt=mode.learnt._replace(pattern=pattern))
         if is_odd.sum() >= LEAST_IN_VARIANT:
             mode = self._learn(mode.chosen[~is_odd])

@@ -19,7 +19,7 @@ LEAF = -1  # scikit-learn gives a leaf this child.
 def learn_forests(learner: Learner, states: list[int], errors: Doubles, seed: int) -> Arrays:
     """`errors` has, for each component, the share that the leading path gets wrong."""
     summaries = _summaries(learner)
-    arrays = {}
+    arrays: Arrays = {}
     for component, truth in enumerate(learner.examples.labels.T):
         others = errors[component] * len(truth)
         if others < LEAST_FEWER:
@@ -28,7 +28,7 @@ def learn_forests(learner: Learner, states: list[int], errors: Doubles, seed: in
         for fold in np.unique(learner.folds):
             held = learner.folds == fold
             given = _grow(summaries[~held], truth[~held], seed).predict(summaries[held])
-            wrong += np.count_nonzero(given != truth[held])
+            wrong += int((given != truth[held]).sum())
         if wrong <= min(CLEARLY_FEWER * others, others - LEAST_FEWER):
             forest = _export(_grow(summaries, truth, seed), states[component])
             arrays |= {f"forest{component}/{name}": x for name, x in forest._asdict().items()}

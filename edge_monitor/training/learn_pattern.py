@@ -13,9 +13,9 @@ import numpy as np
 
 from edge_monitor.base.arrays import Doubles, Flags, Floats
 from edge_monitor.phases.common_shape import Phases, with_lead_and_tail
-from edge_monitor.phases.frames import SLOPE_FRAMES, Guides, with_slopes
+from edge_monitor.phases.frames import ROUNDING, SLOPE_FRAMES, Guides, with_slopes, without_levels
 from edge_monitor.phases.matching import MOVEMENT, Matcher
-from edge_monitor.phases.pattern import Pattern, Places
+from edge_monitor.phases.pattern import NO_LIMIT, Pattern, Places
 from edge_monitor.phases.pauses import without_pauses
 from edge_monitor.training.learn_edges import learn_edges, quantile_of_present
 from edge_monitor.training.learn_guides import SWING_QUANTILES, Cycle
@@ -61,7 +61,7 @@ def learn_pattern(
     period: float,
     length: float = 0.0,
 ) -> Learnt:
-    """The common shape lasts a whole number of `period`s, so that every sensor fills it evenly.
+    """If it can, the common shape lasts whole `period`s, so that every sensor fills it evenly.
 
     A variant's must have the `length` of its mode's.
     """
@@ -106,7 +106,8 @@ def learn_pattern(
         places=places,
         edges=edges._replace(times=knots[1:-1]),
         seconds=float(knots[-1]),
-        limit=_limit(places, float(np.median(costs))),
+        limit=_limit(matcher, _standing(places), float(np.median(costs))),
+        slope_limit=_slope_limit(matcher, places, levels[:: len(levels) // TRIALS + 1]),
         waits=waits[1:-1] if len(waits) > 1 else np.zeros(1, bool),
     )
     return Learnt(pattern, phases, costs / max(pattern.limit, LEAST_LIMIT))
@@ -119,7 +120,8 @@ def match_costs(
     matcher = Matcher([pattern.places])
     levels = _levels(guides, cycles, np.zeros(len(cycles)), seconds)
     costs = np.array([matcher.match(with_slopes(each)).cost for each in levels])
-    return costs / max(pattern.limit, LEAST_LIMIT)
+    shares: Doubles = costs / max(pattern.limit, LEAST_LIMIT)
+    return shares
 
 
 def _levels(
@@ -211,8 +213,10 @@ def _usual_knots(durations: Doubles, frame: float, period: float, seconds: float
     knots = np.append(0.0, np.cumsum(usual.clip(min=frame)))
     # The next cycle must never reach into the tail.
     spare = SPARE_FRAMES * frame if len(usual) > 1 else 0.0
-    whole_periods = math.floor((knots[-1] - spare) / period + 1e-6) * period
-    knots[-1] = max(whole_periods, math.ceil((knots[-2] + frame) / period) * period)
+    knots[-1] = max(knots[-1] - spare, knots[-2] + frame)
+    whole_periods = math.floor(knots[-1] / period + ROUNDING) * period
+    if whole_periods >= knots[-2] + frame:
+        knots[-1] = whole_periods
     return knots
 
 
@@ -252,8 +256,18 @@ def _waits(places: Places, durations: Doubles, knots: Doubles, frame: float) -> 
     return waits
 
 
-def _limit(places: Places, usual_cost: float) -> float:
-    """With any place's levels, a machine that stands still must misfit all the others."""
-    standing = np.hstack([places.levels.T, np.zeros_like(places.levels.T)])
-    least = float(Matcher([places]).misfits(standing)[:, :MOVEMENT].sum(1).min())
+def _standing(places: Places) -> Floats:
+    """The features of a machine that stands still, with each place's levels in turn."""
+    return np.hstack([places.levels.T, np.zeros_like(places.levels.T)])
+
+
+def _limit(matcher: Matcher, standing: Floats, usual_cost: float) -> float:
+    least = float(matcher.misfits(standing)[:, :MOVEMENT].sum(1).min())
     return LIMIT_SHARE * least + (1 - LIMIT_SHARE) * min(usual_cost, LIMIT_SHARE * least)
+
+
+def _slope_limit(matcher: Matcher, places: Places, levels: list[Floats]) -> float:
+    costs = [matcher.match(without_levels(with_slopes(each))).cost for each in levels]
+    usual_cost = float(np.median(costs))
+    limit = _limit(matcher, without_levels(_standing(places)), usual_cost)
+    return limit if usual_cost < limit else NO_LIMIT

@@ -31,11 +31,11 @@ def train(
     on_epoch: Callable[[], None] = lambda: None,
     note: str = "",
 ) -> Bundle:
-    fit = partial(_train_one, seed=seed, device=device, on_epoch=on_epoch, note=note)
+    fit = partial(_train_one_mode, seed=seed, device=device, on_epoch=on_epoch, note=note)
     return train_by_mode(examples, plan, fit)
 
 
-def _train_one(
+def _train_one_mode(
     examples: Examples,
     plan: Plan,
     seed: int,

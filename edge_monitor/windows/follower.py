@@ -195,7 +195,7 @@ class Follower:
 
     def _end(self, found: Found) -> float:
         """A silence may stand in for the last of a cycle's tail."""
-        return self._search.last_sample if self._habits.falls_silent else found.end
+        return self._search.last_sample(found.end) if self._habits.falls_silent else found.end
 
     def _is_cut_short(self, found: Found, first_sample: float) -> bool:
         is_at_start = self._is_fresh and found.start <= first_sample + self._frame

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_monitor.base.arrays import Flags
-from edge_monitor.phases.frames import ROUNDING, SLOPE_FRAMES, with_slopes
-from edge_monitor.phases.matching import NOT_FOUND, Matcher, follow
+from edge_monitor.phases.frames import ROUNDING, SLOPE_FRAMES, with_slopes, without_levels
+from edge_monitor.phases.matching import Matcher
+from edge_monitor.phases.paths import Ended, Paths
 from edge_monitor.phases.pattern import Patterns
 from edge_monitor.windows.ring import Ring
 
@@ -15,7 +16,9 @@ from edge_monitor.windows.ring import Ring
 LONGEST_CYCLE = 10.0  # With its waits, a cycle may last this long, or twice any of training.
 LOOK_EVERY = 0.1
 SILENCE = 0.25  # A source that sends nothing for this long has fallen silent.
+
 SPARE_FRAMES = 2
+POOR_FIT = 0.6  # This is a share of the limit.
 
 
 class Found(NamedTuple):
@@ -31,10 +34,8 @@ class Search:
         self._guides = guides = patterns.guides
         self._rings = [rings[sensor] for sensor in guides.sensors]
         self._matcher = Matcher([pattern.places for pattern in patterns.known])
-        sizes = np.diff(self._matcher.bounds)
-        self._limits = np.repeat([pattern.limit for pattern in patterns.known], sizes)
-        self._places_left = np.concatenate([np.arange(size)[::-1] for size in sizes])
-        self._usual_frames = int(sizes.max())
+        self._patterns = patterns.known
+        self._usual_frames = int(np.diff(self._matcher.bounds).max())
         usual = self._usual_frames * guides.frame
         self._longest = int(max(LONGEST_CYCLE * usual, 2 * patterns.habits.longest) / guides.frame)
         leads = [each.edges.times[0] for each in patterns.known if len(each.edges.times)]
@@ -44,8 +45,10 @@ class Search:
     def begin(self, t: float) -> None:
         self.found: Found | None = None
         self._first = math.floor(t / self._guides.frame)
-        self._costs = np.full(len(self._limits), math.inf)
-        self._starts = np.zeros(len(self._limits), np.int64)
+        limits = [pattern.limit for pattern in self._patterns]
+        slope_limits = [pattern.slope_limit for pattern in self._patterns]
+        self._paths = Paths(self._matcher, limits, self._lead, self._longest)
+        self._by_slopes = Paths(self._matcher, slope_limits, self._lead, self._longest)
         # Each frame that has been read has one of each of these flags.
         self._has_samples: Flags = np.zeros(0, bool)
         self._is_away: Flags = np.zeros(0, bool)
@@ -60,23 +63,19 @@ class Search:
         """No cycle that begins before this time can still be found."""
         if self.found:
             return self.found.start
-        starts = self._starts[np.isfinite(self._costs)]
-        return self._time(int(starts.min())) if len(starts) else self.until
+        return self._time(min(self._paths.earliest, self._by_slopes.earliest))
 
-    @property
-    def last_sample(self) -> float:
-        """The samples that have been read end at this time."""
-        return self._time(len(self._has_samples) - int(self._has_samples[::-1].argmax()))
+    def last_sample(self, t: float) -> float:
+        """When the samples before `t` end."""
+        return self._time(
+            int(np.flatnonzero(self._has_samples[: self._frame(t)]).max(initial=0)) + 1
+        )
 
     @property
     def due(self) -> float:
         """When to read on: after a share of a cycle, or as the one under way is about to end."""
-        frames = math.ceil(LOOK_EVERY * self._usual_frames)
-        is_live = np.isfinite(self._costs)
-        if is_live.any():
-            is_oldest = self._starts <= self._starts[is_live].min() + self._lead
-            place = np.where(is_oldest, self._costs, math.inf).argmin()
-            frames = min(frames, max(1, int(self._places_left[place])))
+        places_left = min(self._paths.places_left, self._by_slopes.places_left)
+        frames = max(1, min(places_left, math.ceil(LOOK_EVERY * self._usual_frames)))
         return self.until + frames * self._guides.frame
 
     def read(self, frontier: float) -> bool:
@@ -92,26 +91,16 @@ class Search:
             times, values = ring.around(start - 2 * frame, start + len(levels) * frame)
             self._guides.fill(levels, guide, times, values, start, reach)
         matcher = self._matcher
-        misfits = matcher.misfits(with_slopes(levels)[SLOPE_FRAMES:])
-        taken, place = follow(
-            misfits,
-            len(self._has_samples),
-            matcher.bounds,
-            matcher.penalties,
-            matcher.pause_costs,
-            self._limits,
-            self._lead,
-            self._longest,
-            self._costs,
-            self._starts,
-        )
+        features = with_slopes(levels)[SLOPE_FRAMES:]
+        misfits = matcher.misfits(features)
+        taken = self._paths.take(misfits)
+        self._by_slopes.take(matcher.misfits(without_levels(features[:taken])))
         has_samples = np.isfinite(levels[SLOPE_FRAMES:][:taken]).any(1)
         is_away = has_samples & ~matcher.is_at_home(misfits[:taken])
         self._has_samples = np.concatenate([self._has_samples, has_samples])
         self._is_away = np.concatenate([self._is_away, is_away])
-        if place != NOT_FOUND:
-            cost = self._costs[place] / self._limits[place]
-            self.found = Found(self._time(int(self._starts[place])), self.until, cost)
+        if ended := self._ended():
+            self.found = Found(self._time(ended.first), self._time(ended.stop), ended.cost)
         return True
 
     def first_sample(self, t: float) -> float:
@@ -143,6 +132,15 @@ class Search:
         """For how much of that time the machine did not stand as it does between cycles."""
         frames = np.count_nonzero(self._is_away[self._frame(start) : self._frame(end)])
         return frames * self._guides.frame
+
+    def _ended(self) -> Ended | None:
+        """The slopes alone count only for a cycle that the levels fit poorly, or not at all."""
+        if by_slopes := self._by_slopes.ended:
+            middle = (by_slopes.first + by_slopes.stop) / 2
+            ended = self._paths.ended
+            if ended.first > middle if ended else self._paths.least_cost(middle) > POOR_FIT:
+                return by_slopes
+        return self._paths.ended
 
     def _time(self, frame: int) -> float:
         return (self._first + frame) * self._guides.frame

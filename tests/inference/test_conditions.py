@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.oil import SECONDS, SENSORS, DERIVED, bundle, cycles, judged, named, states, trained
+from support.oil import DERIVED, SECONDS, SENSORS, bundle, cycles, judged, named, states, trained
 
 from edge_monitor.config.machine import Sensor
 from edge_monitor.inference.model import open_model

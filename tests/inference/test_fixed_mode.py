@@ -1,6 +1,9 @@
 """Fixed cycles with a tag that had one value in training."""
 
+from dataclasses import replace
+
 import numpy as np
+import torch
 from msgspec import structs
 from support.line import Line, states
 from support.press import MACHINE, SECONDS, START, make_recording
@@ -8,7 +11,9 @@ from support.press import MACHINE, SECONDS, START, make_recording
 from edge_monitor.config.machine import Sensor
 from edge_monitor.inference.model import open_model
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.training.healthy import train_on_healthy
+from edge_monitor.training.examples import cut_examples
+from edge_monitor.training.plan import Plan
+from edge_monitor.training.train import train
 
 TAGGED = structs.replace(MACHINE, sensors={"Recipe": Sensor(10), **MACHINE.sensors})
 
@@ -19,11 +24,13 @@ def of_recipe(recipe, wear, seed):
 
 
 def test_they_are_found_and_judged_as_fixed_cycles_and_another_recipe_is_named(tmp_path):
-    bundle = train_on_healthy(of_recipe(1, [0] * 40, 0), TAGGED, 0)
+    wear = [0, 1] * 30
+    examples = cut_examples(replace(of_recipe(1, wear, 0), labels=np.array(wear)[:, None]), TAGGED)
+    bundle = train(examples, Plan.make(TAGGED, epochs=4), 0, torch.device("cpu"))
     assert not bundle.part("guides")
     line = Line(tmp_path, open_model(bundle)).play(of_recipe(1, [0, 0, 1], 1))
     line.play(of_recipe(2, [0, 0], 2), at=60)
-    assert [states(each) for each in line.diagnoses[:4]] == [["tight"], ["tight"], ["anomaly"], []]
+    assert [states(each) for each in line.diagnoses[:4]] == [["tight"], ["tight"], ["worn"], []]
     assert line.diagnoses[3].reasons == ["Recipe 2 is a mode that training never had"]
 
     whole = line.messages(of_recipe(1, [0], 3), at=200, marks=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.oil import SECONDS, SENSORS, DERIVED, cycles, judged, named, states, trained
+from support.oil import DERIVED, SECONDS, SENSORS, cycles, judged, named, states, trained
 
 from edge_monitor.config.machine import Sensor
 

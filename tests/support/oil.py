@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from edge_monitor.config.bundle import ANOMALY
 from edge_monitor.config.machine import Machine, Sensor, Windowing
 from edge_monitor.inference.model import open_model
 from edge_monitor.recordings.recording import Recording
-from edge_monitor.training.healthy import train_on_healthy
+from edge_monitor.training.examples import cut_examples
+from edge_monitor.training.healthy import as_one_component, taken_as_healthy, train_one_mode
+from edge_monitor.training.plan import Plan
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.schedule import Span
 from edge_monitor.windows.window import Window
@@ -60,10 +63,12 @@ def trained(streams, sensors=SENSORS, hop=None):
 
 
 def bundle(streams, sensors=SENSORS, hop=None):
-    """An anomaly model of those sensors."""
+    """An anomaly model of those sensors, as one mode has it: the cycles are in shape already."""
     machine = Machine("oil", Windowing(SECONDS, hop), sensors)
     recording = Recording(SECONDS, {name: streams[name] for name in sensors})
-    return train_on_healthy(recording, machine, 0)
+    machine = as_one_component(machine)
+    examples = cut_examples(taken_as_healthy(recording), machine)
+    return train_one_mode(examples, Plan.make(machine, ANOMALY), 0)
 
 
 def judged(model, streams):
