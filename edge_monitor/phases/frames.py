@@ -11,6 +11,8 @@ from edge_monitor.base.kernel import checked_kernel
 
 SLOPE_FRAMES = 2  # A step may be split between two frames, so a slope is taken over both.
 HELD_PERIODS = 2.5  # A sample stands for this many of its periods, or of frames if that is longer.
+# A time half way between two samples takes the earlier, whatever the rounding of timestamps.
+NEARLY_HALF = 0.49
 ROUNDING = 1e-3  # A sample this share of a frame before a frame's start belongs to that frame.
 
 
@@ -32,7 +34,7 @@ class Signal(NamedTuple):
         return self.values[self.places(times)]
 
     def places(self, times: Doubles) -> Integers:
-        return ((times - self.start) * self.hz + 0.5).astype(int).clip(0, len(self.values) - 1)
+        return ((times - self.start) * self.hz + NEARLY_HALF).astype(int).clip(0, len(self.values) - 1)
 
 
 class Guides(NamedTuple):

@@ -44,6 +44,7 @@ WAIT_OF_MEDIAN = 0.55
 WAIT_OF_CYCLE = 0.1
 # The limit lies this far from the usual cost towards that of a machine that stands still.
 LIMIT_SHARE = 0.45
+MOST_USUAL = 0.7  # The usual cost counts as this share of that at most.
 LEAST_LIMIT = 1e-9
 
 
@@ -263,7 +264,7 @@ def _standing(places: Places) -> Floats:
 
 def _limit(matcher: Matcher, standing: Floats, usual_cost: float) -> float:
     least = float(matcher.misfits(standing)[:, :MOVEMENT].sum(1).min())
-    return LIMIT_SHARE * least + (1 - LIMIT_SHARE) * min(usual_cost, LIMIT_SHARE * least)
+    return LIMIT_SHARE * least + (1 - LIMIT_SHARE) * min(usual_cost, MOST_USUAL * least)
 
 
 def _slope_limit(matcher: Matcher, places: Places, levels: list[Floats]) -> float:
