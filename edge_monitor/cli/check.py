@@ -85,8 +85,9 @@ def _describe(asset: str, settings: Asset, bundle: "Bundle") -> Iterator[str]:
     if window.hop:
         yield f"  windows of {window.seconds:g} s, one every {window.hop:g} s"
     else:
+        about = "about " if bundle.cycles_vary else ""
         marks = "required" if bundle.needs_marks else "optional"
-        yield f"  cycles of {window.seconds:g} s; {marks} marks: {sent_as(MARK)}"
+        yield f"  cycles of {about}{window.seconds:g} s; {marks} marks: {sent_as(MARK)}"
 
     sensors_by_rates = defaultdict(list)
     for each in manifest.inputs:

@@ -17,4 +17,11 @@ def progress_bar(title: str, total: int | None) -> Iterator[Callable[[], None]]:
     columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
         task = progress.add_task(title, total=total)
-        yield lambda: progress.advance(task)
+
+        def step() -> None:
+            # Each mode of a machine takes all the steps again.
+            if progress.finished:
+                progress.reset(task)
+            progress.advance(task)
+
+        yield step

@@ -98,7 +98,7 @@ def _may_vary(recording: "Recording", subject: "Machine | Bundle") -> bool:
 
     if isinstance(subject, Machine):
         return cycles_vary(recording, subject)
-    return bool(subject.by_mode)
+    return bool(subject.part("guides"))
 
 
 def read_as_sent(options: Namespace, manifest: "Manifest") -> "Recording":

@@ -93,6 +93,10 @@ class Bundle(NamedTuple):
         is_found = self.part("template") or (limits and min(limits) > 0)
         return not (self.manifest.machine.window.hop or is_found)
 
+    @property
+    def cycles_vary(self) -> bool:
+        return not self.part("habits").get("is_regular", True)
+
     def part(self, name: str) -> Arrays:
         """The learnt arrays whose keys begin with `name/`, by the rest of their keys."""
         prefix = f"{name}/"

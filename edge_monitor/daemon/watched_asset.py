@@ -41,7 +41,7 @@ class WatchedAsset:
         self.name = name
         self.model = model
         switches = model.machine.components.keys() - model.manifest.machine.components.keys()
-        self.alerts = Alerts(name, model.machine, settings, switches, bool(model.manifest.modes))
+        self.alerts = Alerts(name, model.machine, settings, switches, model.bundle.cycles_vary)
         self._health: Health | None = None  # This is the last that was published.
         self._recording = settings.recorded
         self._windowing = settings.windowing(model.manifest.machine)

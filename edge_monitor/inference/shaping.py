@@ -10,6 +10,7 @@ from edge_monitor.config.bundle import Bundle
 from edge_monitor.phases.common_shape import PhaseFinder, Phases
 from edge_monitor.phases.frames import Signal
 from edge_monitor.phases.pattern import load_patterns
+from edge_monitor.windows.cutter import MARGIN as SKEW_MARGIN
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.window import Window
 
@@ -61,7 +62,9 @@ class Shaper:
         if not modes:
             return None
         phases = self._find_phases(window, modes)
-        shapes = {name: _common_shape(stream, phases) for name, stream in streams.items()}
+        # Only where the timing is always the same can a late sensor be told from a late machine.
+        margin = SKEW_MARGIN if self.patterns.habits.is_regular else 0.0
+        shapes = {name: _common_shape(stream, phases, margin) for name, stream in streams.items()}
         mode = self.patterns.known[phases.pattern].mode
         peaks = {name: float(np.fmax.reduce(each.samples())) for name, each in streams.items()}
         own_phases = phases.in_terms_of(mode, self.patterns.known[mode])
@@ -150,7 +153,8 @@ def _until_thinned_out(window: Window) -> Window:
     )
 
 
-def _common_shape(stream: Stream, phases: Phases) -> Stream:
+def _common_shape(stream: Stream, phases: Phases, margin: float) -> Stream:
     points = max(1, round(phases.usual[-1] * stream.hz))
-    shape, repeats = phases.common_shape(_signal(stream), points)
-    return Stream(shape, overlapping=stream.overlapping, stretched=repeats / points)
+    extra = round(margin * points)
+    shape, repeats = phases.common_shape(_signal(stream), points, extra)
+    return Stream(shape, extra, stream.overlapping, stretched=repeats / points)

@@ -22,7 +22,7 @@ Skews = dict[int, float]  # Each sensor is late by this share of a cycle.
 
 
 class SkewCorrector:
-    def __init__(self, bundle: Bundle, template: Template, screen: Screen) -> None:
+    def __init__(self, bundle: Bundle, template: Template | None, screen: Screen) -> None:
         self._template = template
         self._screen = screen
         sensors = bundle.manifest.machine.sensors
@@ -30,7 +30,8 @@ class SkewCorrector:
         features = screen.profile.features
         self._sizes = [len(columns) for columns in features.columns]
         cornered = np.logical_or.reduceat(screen.limits.delicate, features.bounds[:-1])
-        self._untimed = [i for i in np.flatnonzero(cornered).tolist() if i not in template.sensors]
+        timed = template.sensors if template else []
+        self._untimed = [i for i in np.flatnonzero(cornered).tolist() if i not in timed]
 
     def correct(self, original: Screened) -> Screened:
         streams = original.streams
@@ -71,6 +72,8 @@ class SkewCorrector:
     def _suspect_timed(self, screened: Screened) -> list[Skews]:
         """The corrections suggested by the edges that no fault moves."""
         template = self._template
+        if not template:
+            return []
         left_out = screened.left_out
         suspicions = []
         for number, sensor in enumerate(template.sensors.tolist()):
@@ -99,6 +102,8 @@ class SkewCorrector:
         """
         left_out = screened.left_out
         sensors = [i for i in self._untimed if streams[i].margin > 1 and i not in left_out]
+        if not sensors:
+            return []
         choices = [left_out, *(left_out | {i} for i in sensors)]
         whole, *without = self._screen.novelties(screened, choices) * self._screen.calibration.usual
         return [

@@ -29,8 +29,8 @@ class Triage:
         is_fixed = not (self._is_sliding or bundle.manifest.machine.derived)
         self._timing = Timing(screen.profile) if is_fixed else None
         template = load_template(bundle)
-        self._skew = SkewCorrector(bundle, template, screen) if template else None
         is_found = template or bundle.manifest.machine.derived
+        self._skew = SkewCorrector(bundle, template, screen) if is_found else None
         self._no_cycle = "no cycle was found in the signals" if is_found else "no cycle mark came"
 
     def judge(

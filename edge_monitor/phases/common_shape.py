@@ -103,11 +103,13 @@ class Phases(NamedTuple):
             by_phase = [knots[:-1], knots[:-1] + rigid, knots[1:] - rigid]
             return np.append(np.column_stack(by_phase), knots[-1])
 
-        return with_pauses(np.interp(times, corners(self.usual), corners(self.actual)), self.pauses)
+        beyond = times - times.clip(0, self.usual[-1])
+        inside = np.interp(times, corners(self.usual), corners(self.actual))
+        return with_pauses(inside + beyond, self.pauses)
 
-    def common_shape(self, signal: Signal, points: int) -> tuple[Floats, int]:
+    def common_shape(self, signal: Signal, points: int, margin: int = 0) -> tuple[Floats, int]:
         """Also returns how many of the points only repeat a sample, where a phase is stretched."""
-        times = np.arange(points) * self.usual[-1] / points
+        times = np.arange(-margin, points + margin) * self.usual[-1] / points
         actual = self.actual_times(times)
         shape = signal.at(actual)
         # A short hole must not become a long one where a phase is stretched.

@@ -34,7 +34,9 @@ class Signal(NamedTuple):
         return self.values[self.places(times)]
 
     def places(self, times: Doubles) -> Integers:
-        return ((times - self.start) * self.hz + NEARLY_HALF).astype(int).clip(0, len(self.values) - 1)
+        return (
+            ((times - self.start) * self.hz + NEARLY_HALF).astype(int).clip(0, len(self.values) - 1)
+        )
 
 
 class Guides(NamedTuple):

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from edge_monitor.base.arrays import Arrays, Floats
 from edge_monitor.base.errors import UserError
-from edge_monitor.config.bundle import Bundle, Input, Manifest
+from edge_monitor.config.bundle import ANOMALY, Bundle, Input, Manifest
 from edge_monitor.config.machine import Kind, Machine, Sensor, Windowing
 from edge_monitor.config.settings import Asset
 from edge_monitor.inference.durations import PACE
@@ -37,7 +37,7 @@ def train_by_mode(examples: Examples, plan: Plan, fit: Fit) -> Bundle:
     machine = plan.machine
     examples = replace(examples, recording=without_absurd(examples.recording))
     inputs = sent_inputs(examples)
-    modes, patterns, warnings = survey(examples, machine, plan.architecture == "anomaly")
+    modes, patterns, warnings = survey(examples, machine, plan.architecture == ANOMALY)
     if not patterns:
         examples = whole_examples(examples, machine)
     if not modes:
@@ -70,6 +70,8 @@ def train_by_mode(examples: Examples, plan: Plan, fit: Fit) -> Bundle:
             raise UserError(f"{mode.name}: {error}" if mode.name else str(error)) from None
         learnt = learnt | arrays
     bundles = with_shared_temperatures(bundles)
+    for number, bundle in enumerate(bundles):  # The dashboard reads only the bundle as a whole.
+        learnt = learnt | {f"band{number}/{name}": x for name, x in bundle.part("band").items()}
     if not patterns:
         learnt = learnt | _template_of(bundles[0], inputs)
     records = [each.manifest.training for each in bundles]
@@ -172,4 +174,5 @@ def _examples_of_mode(
 
 def _with_points(stream: Stream, points: int) -> Floats:
     """The aligner measures each cycle's rate, and may find a sample more or less."""
-    return stream.padded[np.arange(points) * len(stream.padded) // points]
+    samples = stream.samples()
+    return samples[np.arange(points) * len(samples) // points]

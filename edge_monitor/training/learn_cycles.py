@@ -151,6 +151,7 @@ class CycleLearner:
             longest=float(np.quantile(ends, LONGEST_QUANTILE)),
             falls_silent=is_file_per_cycle or bool((until_next > sent + pause).mean() > 0.5),
             waits_between=bool((sent > ends + pause).mean() > OFTEN),
+            is_regular=len(modes) == 1 and self.is_fixed(modes[0]),
         )
         known = [mode.learnt.pattern._replace(mode=n) for n, mode in enumerate(modes)]
         known += [each._replace(mode=n) for n, mode in enumerate(modes) for each in mode.variants]

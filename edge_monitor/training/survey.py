@@ -52,11 +52,9 @@ def survey(examples: Examples, machine: Machine, is_anomaly: bool = False) -> Su
         learnt = [learner.learn_mode(chosen) for _, chosen in groups]
     else:
         learnt = learner.learn_modes()
-    if (
-        len(learnt) == 1
-        and learner.is_fixed(learnt[0])
-        and not (is_anomaly and len(learnt[0].learnt.pattern.edges.times))
-    ):
+    # An anomaly model must follow a cycle that a fault has slowed, even if none did in training.
+    needs_phases = is_anomaly and len(learnt[0].learnt.pattern.edges.times)
+    if len(learnt) == 1 and learner.is_fixed(learnt[0]) and not needs_phases:
         return Survey(tagged, None, warnings)
     if tagged:
         pairs = zip(learnt, groups, strict=True)
@@ -68,7 +66,7 @@ def survey(examples: Examples, machine: Machine, is_anomaly: bool = False) -> Su
 
 
 def cycles_vary(recording: Recording, machine: Machine) -> bool:
-    """Whether training will take each cycle at its own length."""
+    """Whether the cycles are of different lengths by nature, so that a short one is whole too."""
     seconds = machine.window.seconds
     if machine.window.hop or not recording.marked or recording.seconds != seconds:
         return False

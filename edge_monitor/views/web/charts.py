@@ -12,6 +12,7 @@ from edge_monitor.config.bundle import BAND_POINTS, Bundle
 from edge_monitor.protocol.messages import Diagnosis, SensorHealth, format_time
 from edge_monitor.store.recorder import Recorded
 from edge_monitor.views.fleet import AssetState, VerdictRun
+from edge_monitor.views.web.bands import healthy_bands
 from edge_monitor.windows.normalizer import average_down
 
 WIDTH = 1000
@@ -45,7 +46,7 @@ def signal_charts(asset: AssetState, window: Recorded | None, bundle: Bundle) ->
     """The sensors that speak for a fault come first, and then those in trouble."""
     if not window:
         return []
-    bands = bundle.part("band")
+    bands = healthy_bands(window, bundle)
     charts = [
         _chart(name, sensor.unit, asset, window, bands.get(name))
         for name, sensor in bundle.manifest.machine.sensors.items()
