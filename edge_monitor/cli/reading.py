@@ -94,7 +94,7 @@ def read(options: Namespace, subject: "Machine | Bundle") -> "Recording":
 
 
 def _may_vary(recording: "Recording", subject: "Machine | Bundle") -> bool:
-    from edge_monitor.training.survey import cycles_vary
+    from edge_monitor.training.modes.survey import cycles_vary
 
     if isinstance(subject, Machine):
         return cycles_vary(recording, subject)

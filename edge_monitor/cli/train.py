@@ -94,7 +94,7 @@ def _train_classifier(options: Namespace, recording: "Recording", plan: "Plan") 
 
 def _write(bundle: "Bundle", machine: "Machine", out: Path) -> None:
     from edge_monitor.config.bundle import write_bundle
-    from edge_monitor.inference.shaping import describe_modes
+    from edge_monitor.training.summary import describe_findings
 
     manifest = bundle.manifest
     tags = manifest.modes[0].tags if manifest.modes else {}
@@ -107,7 +107,7 @@ def _write(bundle: "Bundle", machine: "Machine", out: Path) -> None:
     if bundle.needs_marks:
         _warn("no sensor shows reliably where a cycle starts; this model needs exact marks")
     write_bundle(bundle, out)
-    for line in describe_modes(bundle):
+    for line in describe_findings(bundle):
         print(line)
     size = out.stat().st_size / 1e6
     print(f"Wrote {out}: {bundle.name}, {manifest.architecture}, {size:.1f} MB", flush=True)

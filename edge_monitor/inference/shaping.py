@@ -95,20 +95,6 @@ def peak_input(sensor: str) -> str:
     return f"cycle.peak.{sensor}"
 
 
-def describe_modes(bundle: Bundle) -> list[str]:
-    """A line for each mode, for people to check against what they know of the machine."""
-    patterns = load_patterns(bundle)
-    counted = "stretches" if bundle.manifest.machine.window.hop else "cycles"
-    lines = []
-    for number, (mode, own) in enumerate(zip(bundle.manifest.modes, bundle.by_mode, strict=True)):
-        words = f"{own.manifest.training['cycles']} {counted}"
-        if patterns:
-            pattern = patterns.known[number]
-            words += f" of usually {pattern.seconds:.3g} s, in {len(pattern.waits)} phases"
-        lines.append(f"{mode.name or 'The cycles vary'}: learnt from {words}")
-    return lines
-
-
 def tag_value(samples: Floats, may_change: bool) -> float | None:
     """The commonest value, since the tag of a cycle may well change near its start or its end."""
     values, counts = np.unique(samples[np.isfinite(samples)], return_counts=True)

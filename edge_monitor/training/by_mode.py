@@ -21,11 +21,11 @@ from edge_monitor.recordings.diagnose import cut_windows
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import Examples, cut_examples
 from edge_monitor.training.false_readings import without_absurd
-from edge_monitor.training.learn_cycles import healthiest
-from edge_monitor.training.learn_durations import learn_durations, step_tags
+from edge_monitor.training.modes.cycles import healthiest
+from edge_monitor.training.modes.durations import learn_durations, step_tags
+from edge_monitor.training.modes.survey import sent_inputs, survey
 from edge_monitor.training.plan import Plan
 from edge_monitor.training.rooms import with_shared_temperatures
-from edge_monitor.training.survey import sent_inputs, survey
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.schedule import Span
 from edge_monitor.windows.window import Window

@@ -23,7 +23,7 @@ from edge_monitor.simulation.press import FIXED, Period, Press, Variation, as_re
 from edge_monitor.simulation.press.production import DAY, FIRST_SHIFT, SHIFT
 from edge_monitor.simulation.scenario import Fault
 from edge_monitor.training.healthy import train_on_healthy
-from edge_monitor.training.survey import cycles_vary
+from edge_monitor.training.modes.survey import cycles_vary
 
 TRAINING_DAYS = 2
 TRAINING_VISITS = 30  # The press is seen so many times in each day's shift.

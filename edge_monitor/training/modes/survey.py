@@ -13,13 +13,13 @@ from edge_monitor.inference.shaping import Tags, tag_value
 from edge_monitor.phases.pattern import Patterns
 from edge_monitor.recordings.recording import Recording
 from edge_monitor.training.examples import Examples, cut_examples
-from edge_monitor.training.find_modes import (
+from edge_monitor.training.modes.cycles import ENOUGH_WINDOWS, CycleLearner, thinned
+from edge_monitor.training.modes.find import (
     LEAST_WINDOWS,
     MAX_MODES,
     Windows,
     find_tags,
 )
-from edge_monitor.training.learn_cycles import ENOUGH_WINDOWS, CycleLearner, thinned
 
 
 class Survey(NamedTuple):

@@ -13,12 +13,12 @@ from edge_monitor.phases.frames import Signal
 from edge_monitor.phases.pattern import NO_LIMIT, Habits, Pattern, Patterns
 from edge_monitor.phases.pauses import with_pauses
 from edge_monitor.training.examples import Examples
-from edge_monitor.training.find_modes import (
+from edge_monitor.training.modes.find import (
     LEAST_WINDOWS,
     split_in_two,
 )
-from edge_monitor.training.learn_guides import CYCLES_LOOKED_AT, Cycle, guides_of, learn_guides
-from edge_monitor.training.learn_pattern import Learnt, learn_pattern, match_costs
+from edge_monitor.training.modes.guides import CYCLES_LOOKED_AT, Cycle, guides_of, learn_guides
+from edge_monitor.training.modes.pattern import Learnt, learn_pattern, match_costs
 
 ENOUGH_WINDOWS = 500  # The modes are looked for in so many,
 ENOUGH_CYCLES = 200  # and a mode's pattern is learnt from so many.

@@ -11,8 +11,8 @@ from edge_monitor.config.machine import Machine
 from edge_monitor.phases.common_shape import Phases
 from edge_monitor.phases.frames import Guides
 from edge_monitor.phases.pauses import with_pauses
-from edge_monitor.training.learn_edges import quantile_of_present
-from edge_monitor.training.learn_guides import Cycle
+from edge_monitor.training.modes.edges import quantile_of_present
+from edge_monitor.training.modes.guides import Cycle
 
 MAX_MODES = 32
 LEAST_WINDOWS = 8  # A mode with fewer cannot be learnt.

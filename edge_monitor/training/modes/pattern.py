@@ -13,24 +13,22 @@ import numpy as np
 
 from edge_monitor.base.arrays import Doubles, Flags, Floats
 from edge_monitor.phases.common_shape import Phases, with_lead_and_tail
-from edge_monitor.phases.frames import ROUNDING, SLOPE_FRAMES, Guides, with_slopes, without_levels
+from edge_monitor.phases.frames import ROUNDING, Guides, with_slopes, without_levels
 from edge_monitor.phases.matching import MOVEMENT, Matcher
 from edge_monitor.phases.pattern import NO_LIMIT, Pattern, Places
 from edge_monitor.phases.pauses import without_pauses
-from edge_monitor.training.learn_edges import learn_edges, quantile_of_present
-from edge_monitor.training.learn_guides import SWING_QUANTILES, Cycle
-from edge_monitor.training.learn_pauses import allow_pauses, learn_pauses, pausing_anywhere
+from edge_monitor.training.modes.edges import learn_edges
+from edge_monitor.training.modes.guides import Cycle
+from edge_monitor.training.modes.pauses import allow_pauses, learn_pauses
+from edge_monitor.training.modes.places import (
+    TRIALS,
+    averaged,
+    centred,
+    first_draft,
+    paths_through,
+    places_of,
+)
 
-DRAFT_QUANTILES = [0.05, 0.15, 0.25, 0.35, 0.45, 0.5, 0.55]  # Cycles of these lengths are tried,
-TRIALS = 20  # each against so many others.
-# These three are in swings of a guide.
-DRAFT_SPREAD = 0.1
-LEAST_LEVEL_SPREAD = 0.05
-LEAST_SLOPE_SPREAD = 0.02
-DRAFT_PENALTY = 0.15
-ROUNDS = 3
-SPREAD_QUANTILE = 0.85  # In a normal distribution, that share lies within this many spreads:
-SPREADS_AT_QUANTILE = 1.44
 STILL = 0.1  # Signals stand still if none moves by this many swings.
 # A cycle keeps this share of `seconds` after its last movement, and this share in any case.
 KEPT_STILL = 0.1
@@ -70,8 +68,8 @@ def learn_pattern(
     # Live frames begin anywhere between two samples.
     starts = guides.frame * rng.uniform(-0.5, 0.5, len(cycles))
     levels = _levels(guides, cycles, starts, seconds)
-    features = [with_slopes(_centred(each)) for each in levels]
-    places = _averaged(_first_draft([features[n] for n in np.flatnonzero(healthy)]), features)
+    features = [with_slopes(centred(each)) for each in levels]
+    places = averaged(first_draft([features[n] for n in np.flatnonzero(healthy)]), features)
     pauses = learn_pauses(places, features, starts, guides.frame, seconds)
     if any(map(len, pauses)):
         cycles = [
@@ -79,14 +77,16 @@ def learn_pattern(
             for cycle, own in zip(cycles, pauses, strict=True)
         ]
         levels = _levels(guides, cycles, starts, seconds)
-        features = [with_slopes(_centred(each)) for each in levels]
-        places = _averaged(places, features)
-    times = (np.array(_paths(places, features)) + 0.5) * guides.frame + starts[:, None]
+        features = [with_slopes(centred(each)) for each in levels]
+        places = averaged(places, features)
+    times = (np.array(paths_through(places, features)) + 0.5) * guides.frame + starts[:, None]
     edges, edge_times = learn_edges(guides, cycles, places, times)
 
+    # From here on, the pattern has the usual timing and not that of the draft.
     ends = np.array([len(each) for each in levels]) * guides.frame
     durations = np.diff(np.column_stack([np.zeros(len(ends)), edge_times, ends]), axis=1)
     knots = _usual_knots(durations[healthy], guides.frame, period, seconds)
+    # On whole steps, the edges round the same way in every cycle.
     knots[:-1] = np.rint(knots[:-1] / guides.step) * guides.step
     if length:
         knots[:-1] *= min(1.0, (length - guides.frame) / (knots[-2] or 1.0))
@@ -97,7 +97,7 @@ def learn_pattern(
         phases = [Phases(0, knots, np.array([0, end])) for end in ends]
     actual = np.diff([each.actual for each in phases], axis=1)
     shapes = _common_shapes(guides, levels, starts, phases)
-    places = _places(shapes, _penalties(actual, knots, guides.frame, shapes.shape[1]))
+    places = places_of(shapes, _penalties(actual, knots, guides.frame, shapes.shape[1]))
     waits = _waits(places, actual[healthy], knots, guides.frame)
     phases = [each._replace(pauses=own) for each, own in zip(phases, pauses, strict=True)]
     allow_pauses(places, [phases[cycle] for cycle in np.flatnonzero(healthy)], guides.frame)
@@ -140,65 +140,6 @@ def _levels(
         last_moved = np.flatnonzero(has_moved).max(initial=0)
         result.append(levels[: max(round(ALWAYS_KEPT * usual), last_moved + kept + 1)])
     return result
-
-
-def _centred(levels: Floats) -> Floats:
-    """A draft cannot know how the levels differ between cycles, so that is taken out at first."""
-    low, high = (quantile_of_present(levels, share) for share in SWING_QUANTILES)
-    centred: Floats = levels - (low + high) / 2
-    return centred
-
-
-def _first_draft(features: list[Floats]) -> Places:
-    """A draft may be paused anywhere, so one without a pause fits best."""
-    holes = np.array([np.isnan(each[SLOPE_FRAMES:]).mean() for each in features])
-    by_length = sorted(np.flatnonzero(holes <= np.median(holes)), key=lambda n: len(features[n]))
-    drafts = []
-    for share in DRAFT_QUANTILES:
-        means = _filled(features[by_length[int(share * len(by_length))]]).T.copy()
-        penalties = np.full(means.shape[1], DRAFT_PENALTY, np.float32)
-        never = np.full_like(penalties, np.inf)
-        drafts.append(Places(means, np.full_like(means, DRAFT_SPREAD), penalties, never))
-    trials = features[:: len(features) // TRIALS + 1]
-
-    def cost(draft: Places) -> float:
-        matcher = Matcher([pausing_anywhere(draft)])
-        return float(np.log1p([matcher.match(each).cost for each in trials]).mean())
-
-    return min(drafts, key=cost)
-
-
-def _averaged(places: Places, features: list[Floats]) -> Places:
-    for _ in range(ROUNDS):
-        paths = _paths(places, features)
-        matched = [own[path.round().astype(int)] for own, path in zip(features, paths, strict=True)]
-        places = _places(np.array(matched), places.penalties)
-    return places
-
-
-def _paths(places: Places, features: list[Floats]) -> list[Doubles]:
-    matcher = Matcher([places])
-    return [matcher.match(each).frames for each in features]
-
-
-def _places(matched: Floats, penalties: Floats) -> Places:
-    """From (cycle, place, feature). Medians are used, since some of the cycles are faulty."""
-    means = _filled(quantile_of_present(matched, 0.5))
-    deviations = np.nan_to_num(quantile_of_present(np.abs(matched - means), SPREAD_QUANTILE))
-    least = np.repeat([LEAST_LEVEL_SPREAD, LEAST_SLOPE_SPREAD], means.shape[1] // 2)
-    spreads = np.hypot(deviations / SPREADS_AT_QUANTILE, least)
-    means, spreads = (each.T.astype(np.float32, order="C") for each in (means, spreads))
-    return Places(means, spreads, penalties, np.full_like(penalties, np.inf))
-
-
-def _filled(features: Floats) -> Floats:
-    """A feature that is missing at a place is read off its neighbours."""
-    filled = np.zeros(features.shape, np.float32)
-    places = np.arange(len(features))
-    for column, values in zip(filled.T, features.T, strict=True):
-        if (present := np.isfinite(values)).any():
-            column[:] = np.interp(places, places[present], values[present])
-    return filled
 
 
 def _usual_knots(durations: Doubles, frame: float, period: float, seconds: float) -> Doubles:

@@ -10,7 +10,7 @@ from edge_monitor.base.arrays import Doubles, Integers
 from edge_monitor.phases.edges import HALF_WIDTH, REACH, around, misfits, time_edges
 from edge_monitor.phases.frames import Guides
 from edge_monitor.phases.pattern import Edges, Places
-from edge_monitor.training.learn_guides import Cycle
+from edge_monitor.training.modes.guides import Cycle
 
 MAX_EDGES = 16
 BEND_PLACES = 3  # A straight line is fitted through so many places on either side of each.

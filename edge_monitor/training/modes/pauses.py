@@ -58,7 +58,8 @@ def _is_pause(
 ) -> bool:
     """A pause is an extra standstill, at levels that no phase nearby has.
 
-    `usual` is the median path."""
+    `usual` is the median path.
+    """
     middle = int((first + stop) / 2)
     place = int(np.searchsorted(match.frames, middle))
     reach = round(NEARBY * len(usual))
