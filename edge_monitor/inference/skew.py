@@ -30,7 +30,7 @@ class SkewCorrector:
         features = screen.profile.features
         self._sizes = [len(columns) for columns in features.columns]
         cornered = np.logical_or.reduceat(screen.limits.delicate, features.bounds[:-1])
-        timed = template.sensors if template else []
+        timed = template.sensors.tolist() if template else []
         self._untimed = [i for i in np.flatnonzero(cornered).tolist() if i not in timed]
 
     def correct(self, original: Screened) -> Screened:
