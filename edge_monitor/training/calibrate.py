@@ -24,6 +24,7 @@ FAMILIAR_QUANTILE = 0.75
 # say starts to fall at this quantile instead, so that it is heard mainly on near copies of those.
 NEAR_COPY_QUANTILE = 0.1
 CLEAR_LEAD = 0.02  # The network is needed if it gets this share more of a component's states right.
+ODD_FOLD = 3  # A fold counts as having at most so many times the errors of the median one.
 REMOTE_QUANTILE = 0.95
 ALLOWANCE = 1.5  # This multiplies the distance at `USUAL_QUANTILE`.
 MISLABELLED = 0.003  # This share is assumed, so that one wild window cannot set a weight by itself.
@@ -90,9 +91,11 @@ def calibrate(
     linear = np.where(held_back.seen, held_back.scores, -np.inf)[first_fold]
     labels = sample.labels[first_fold]
     by_network = _shares_right(states, networks[0], labels)
-    by_linear = _shares_right(
-        states, np.where(held_back.seen, held_back.scores, -np.inf), sample.labels
-    )
+    # A run that goes wrong as a whole is hundreds of errors, so one fold must not outweigh all.
+    scores = np.where(held_back.seen, held_back.scores, -np.inf)
+    folds = [sample.folds == fold for fold in np.unique(sample.folds)]
+    wrong = 1 - np.array([_shares_right(states, scores[f], sample.labels[f]) for f in folds])
+    by_linear = 1 - np.minimum(wrong, ODD_FOLD * np.median(wrong, axis=0)).mean(axis=0)
     lead = by_network - _shares_right(states, linear, labels)
     calibration = calibration._replace(
         errors=1 - np.where(lead < CLEAR_LEAD, by_linear, by_network)

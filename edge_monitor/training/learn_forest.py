@@ -4,21 +4,24 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from edge_monitor.base.arrays import Arrays, Doubles, Floats, Integers
+from edge_monitor.config.machine import Machine
 from edge_monitor.inference.forest import Forest, summarize
+from edge_monitor.inference.profile import state_counts
 from edge_monitor.training.learn import Learner
 from edge_monitor.windows.measures import measure
 from edge_monitor.windows.normalizer import normalize
 
 TREES = 60
 # On the runs that are held back, it must make this share of the others' errors, and so many fewer.
-CLEARLY_FEWER = 0.75
-LEAST_FEWER = 5
+CLEARLY_FEWER = 0.8
+LEAST_FEWER = 3
 LEAF = -1  # scikit-learn gives a leaf this child.
 
 
-def learn_forests(learner: Learner, states: list[int], errors: Doubles, seed: int) -> Arrays:
+def learn_forests(learner: Learner, machine: Machine, errors: Doubles, seed: int) -> Arrays:
     """`errors` has, for each component, the share that the leading path gets wrong."""
-    summaries = _summaries(learner)
+    summaries = _summaries(learner, machine)
+    states = state_counts(machine)
     arrays: Arrays = {}
     for component, truth in enumerate(learner.examples.labels.T):
         others = errors[component] * len(truth)
@@ -35,7 +38,7 @@ def learn_forests(learner: Learner, states: list[int], errors: Doubles, seed: in
     return arrays
 
 
-def _summaries(learner: Learner) -> Floats:
+def _summaries(learner: Learner, machine: Machine) -> Floats:
     inputs = learner.inputs
     no_rest = np.full(len(inputs), np.nan, np.float32)
     no_corners = np.zeros(sum(each.points for each in inputs), bool)
@@ -43,7 +46,13 @@ def _summaries(learner: Learner) -> Floats:
     for chosen in learner.examples.batches():
         data = normalize(inputs, learner.examples.windows(inputs, chosen))
         batches.append(summarize(measure(inputs, data, no_rest, no_corners)))
-    return np.concatenate(batches)
+    summaries = np.concatenate(batches)
+    # Trees cannot reach beyond their examples, so they get no steady sensor, such as a temperature.
+    levels, swings = np.split(summaries, 2, axis=1)
+    is_derived = np.array([each.sensor in machine.derived for each in inputs])
+    is_steady = ~is_derived & (np.median(swings, axis=0) < levels.std(axis=0))
+    summaries[:, np.tile(is_steady, 2)] = 0
+    return summaries
 
 
 def _grow(summaries: Floats, truth: Integers, seed: int) -> RandomForestClassifier:

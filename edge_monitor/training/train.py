@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from edge_monitor.config.bundle import Bundle
-from edge_monitor.inference.profile import state_counts
 from edge_monitor.inference.torchscript import export
 from edge_monitor.training.by_mode import train_by_mode
 from edge_monitor.training.calibrate import Twin
@@ -48,7 +47,7 @@ def _train_one_mode(
     learnt = learner.learn(_fit_twin(trainer, plan, learner) if plan.twin_epochs else None)
     if plan.twin_epochs and plan.machine.derived:
         errors = learnt["calibration/errors"]
-        learnt |= learn_forests(learner, state_counts(plan.machine), errors, seed)
+        learnt |= learn_forests(learner, plan.machine, errors, seed)
     network, losses = _fit_network(trainer, plan, learner.examples)
     # Half precision loses nothing that matters, and halves the bundle once it is zipped.
     for parameter in network.parameters():

@@ -41,7 +41,7 @@ LONGEST_PENALTY = 2.0
 WAIT_OF_MEDIAN = 0.55
 WAIT_OF_CYCLE = 0.1
 # The limit lies this far from the usual cost towards that of a machine that stands still.
-LIMIT_SHARE = 0.45
+LIMIT_SHARE = 0.55
 MOST_USUAL = 0.7  # The usual cost counts as this share of that at most.
 LEAST_LIMIT = 1e-9
 
