@@ -11,7 +11,7 @@ from msgspec import structs
 
 from edge_monitor.base.arrays import Doubles
 from edge_monitor.config.bundle import Bundle
-from edge_monitor.config.machine import Component
+from edge_monitor.config.machine import UNKNOWN, Component
 from edge_monitor.inference.anomaly import anomaly_verdict
 from edge_monitor.inference.detector import Detector
 from edge_monitor.inference.durations import Delay, Durations
@@ -27,6 +27,7 @@ from edge_monitor.windows.warm_up import warm_up
 from edge_monitor.windows.window import Window
 
 NOT_ABOUT_THE_MODE = ("idle", "two_sources")  # These findings hold whatever the tags say.
+NO_PHASES = "the cycle did not run through its usual phases"
 EVIDENCE_DECIMALS = 3
 
 
@@ -146,9 +147,13 @@ class ByMode(Detector):
         return Judgement("unknown_mode", absent, [cause], {})
 
     def _with_timing(self, judgement: Judgement, shaped: Shaped, phases: Phases) -> Judgement:
+        if shaped.is_blurred:
+            return _without_faults(judgement)
         delay = self._durations[shaped.mode].oddest(self._timed(phases))
-        if shaped.is_variant:
+        if shaped.is_variant:  # Its phases are only estimates.
             delay = delay._replace(score=0.0)
+        elif not phases.fits:
+            delay = delay._replace(words=NO_PHASES)
         verdicts = {
             name: self._in_cycle_terms(verdict, phases, delay)
             for name, verdict in judgement.verdicts.items()
@@ -162,31 +167,45 @@ class ByMode(Detector):
 
     def _in_cycle_terms(self, verdict: Verdict, phases: Phases, delay: Delay) -> Verdict:
         """Under an anomaly model, an unusual timing is an anomaly by itself."""
-        evidence = verdict.evidence and self._evidence(verdict.evidence, phases, delay)
-        if verdict.score is None or delay.score <= verdict.score:
-            return structs.replace(verdict, evidence=evidence)
-        if delay.score <= 1 and not verdict.severity:
-            return verdict  # A sensor is missing, so it cannot be called healthy.
-        (component,) = self._manifest.machine.components.values()
-        if delay.score > 1:
-            evidence = self._evidence(
-                Evidence(evidence.sensors if evidence else [], (0, 0)), phases, delay
-            )
-        return anomaly_verdict(component, delay.score, evidence)
+        is_by_timing = verdict.score is not None and delay.score > max(verdict.score, 1)
+        evidence = None
+        if verdict.evidence or is_by_timing:
+            evidence = self._evidence(verdict.evidence, phases, delay)
+        # A cycle that lacks a sensor must stay `unknown`, however usual its timing is.
+        if (
+            verdict.score is not None
+            and delay.score > verdict.score
+            and (verdict.severity or is_by_timing)
+        ):
+            (component,) = self._manifest.machine.components.values()
+            return anomaly_verdict(component, delay.score, evidence)
+        return structs.replace(verdict, evidence=evidence)
 
-    def _evidence(self, inner: Evidence, phases: Phases, delay: Delay) -> Evidence:
-        named = [name.removeprefix(peak_input("")) for name in inner.sensors]
+    def _evidence(self, inner: Evidence | None, phases: Phases, delay: Delay) -> Evidence:
+        """`inner` is in the seconds of the common shape, and may name derived inputs."""
+        named = [name.removeprefix(peak_input("")) for name in (inner.sensors if inner else [])]
         sensors = [name for name in dict.fromkeys(named) if name in self._sensors]
-        is_about_timing = not sensors or {*named} != {*sensors} or delay.score > 1
-        seconds = phases.actual_times(np.array(inner.seconds, float))
-        if not sensors or inner.seconds[0] == inner.seconds[1]:
+        is_about_timing = delay.score > 1 or not sensors
+        if inner and not (is_about_timing and phases.fits):
+            seconds = phases.actual_times(np.array(inner.seconds, float))
+        else:
             seconds = phases.times_of(delay.phase)
-        if not sensors:  # The sensors that show the phases are the ones that timed it.
+        if not sensors:  # The first guide stands for those that timed the phase.
             assert self._shaper.patterns
             sensors = [self._sensors[self._shaper.patterns.guides.sensors[0]]]
         start, end = seconds.clip(min=0).round(EVIDENCE_DECIMALS).tolist()
-        return Evidence(sensors, (start, end), delay.words if is_about_timing else inner.detail)
+        return Evidence(sensors, (start, end), delay.words if is_about_timing else "")
+
+
+def _without_faults(judgement: Judgement) -> Judgement:
+    """What was bridged across an edge looks like a fault, so only a healthy verdict can stand."""
+    faulty = {name: verdict for name, verdict in judgement.verdicts.items() if verdict.evidence}
+    if not faulty:
+        return judgement
+    unknown = {name: Verdict(UNKNOWN, None, 0.0, None, each.score) for name, each in faulty.items()}
+    reasons = [*judgement.reasons, "a hole in the samples hides a change of phase"]
+    return judgement._replace(verdicts=judgement.verdicts | unknown, reasons=reasons)
 
 
 def mode_name(tags: Tags) -> str:
-    return ", ".join(f"{name} {value:.7g}" for name, value in tags.items())
+    return ", ".join(f"{name} {value:.10g}" for name, value in tags.items())

@@ -64,6 +64,9 @@ class Classifier(Detector):
         self._beyond = BeyondTraining(trained, screen)
         self._ranges = Ranges(screen)
         self._blame = Blame(screen, self._ranges, trained)
+        self._derived = {
+            n for n, each in enumerate(screen.inputs) if each.sensor in trained.derived
+        }
         self._miscalibration = Miscalibration(screen)
         self._weighing = Weighing(trained, screen, LinearPath(bundle, screen), load_forests(bundle))
         components = trained.components | screen.switches.components
@@ -125,7 +128,8 @@ class Classifier(Detector):
             self._blame.assign(screened)
         if refusal := self._triage.refuse_too_few_sensors(screened):
             return refusal
-        beyond_range = [self._ranges.in_words(screened, i) for i in self._ranges.outside(screened)]
+        outside = [i for i in self._ranges.outside(screened) if i not in self._derived]
+        beyond_range = [self._ranges.in_words(screened, sensor) for sensor in outside]
         examined = Examined(screened, beyond_range=beyond_range)
         if not screened.left_out:
             examined = examined._replace(by_forest=by_forest)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from edge_monitor.base.arrays import Doubles, Flags
 
 PACE = "cycle.pace"
+OTHER_PACE = 0.3  # Most phases differ from their usual durations by this share.
 WAIT_OFFSET = 0.02  # This share of the longest wait keeps the logarithm of no wait finite.
 
 
@@ -66,6 +67,11 @@ class Durations(NamedTuple):
         if score - pull[phase] ** 2 / weights[phase] > max(1, score / 2):
             phase = int(np.abs(np.where(self.waits, 0, change)).argmax())
             usual = self.means[phase]
+        # A change of the pace as a whole is no one phase's doing.
+        shares = (change / np.maximum(self.means, 1e-9))[~self.waits]
+        if len(shares) > 1 and abs(np.median(shares)) > OTHER_PACE:
+            work = [float(each[~self.waits].sum()) for each in (durations, self.means)]
+            return Delay(phase, score, _in_words("the work", *work))
         return Delay(phase, score, _in_words(self.names[phase], durations[phase], usual))
 
 

@@ -8,13 +8,18 @@ import numpy as np
 from edge_monitor.base.arrays import Floats
 from edge_monitor.config.bundle import Bundle
 from edge_monitor.phases.common_shape import PhaseFinder, Phases
-from edge_monitor.phases.frames import Signal
+from edge_monitor.phases.edges import HALF_WIDTH
+from edge_monitor.phases.frames import Signal, holes_of
 from edge_monitor.phases.pattern import load_patterns
+from edge_monitor.phases.pauses import with_pauses
 from edge_monitor.windows.cutter import MARGIN as SKEW_MARGIN
 from edge_monitor.windows.ring import Stream
 from edge_monitor.windows.window import Window
 
 THIN = 0.75  # The samples have thinned out once this share of the rest is missing.
+# A hole blurs an edge if it lasts so many frames, and so many times as long as is usual.
+BLURRING_FRAMES = 2
+BLURRING_HOLE = 4
 
 Tags = dict[str, float]  # Each mode tag has this value.
 
@@ -24,7 +29,8 @@ class Shaped(NamedTuple):
     streams: dict[str, Stream]  # The keys are sensors. No mode tag is among them.
     phases: Phases | None  # Only a cycle has phases, which are those of its mode's own pattern.
     is_variant: bool = False  # Its edges are other ones, so its phases are only estimates.
-    peaks: Mapping[str, float] = {}  # Each sensor went this high, or is NaN throughout.
+    peaks: Mapping[str, float] = {}  # Each sensor went this high. It is NaN for a dead one.
+    is_blurred: bool = False  # A hole in the samples hides an edge.
 
 
 class Shaper:
@@ -66,9 +72,16 @@ class Shaper:
         margin = SKEW_MARGIN if self.patterns.habits.is_regular else 0.0
         shapes = {name: _common_shape(stream, phases, margin) for name, stream in streams.items()}
         mode = self.patterns.known[phases.pattern].mode
-        peaks = {name: float(np.fmax.reduce(each.samples())) for name, each in streams.items()}
+        peaks = {name: _peak(each.samples()) for name, each in streams.items()}
         own_phases = phases.in_terms_of(mode, self.patterns.known[mode])
-        return Shaped(mode, shapes, own_phases, phases.pattern != mode, peaks)
+        return Shaped(
+            mode,
+            shapes,
+            own_phases,
+            phases.pattern != mode,
+            peaks,
+            self._is_blurred(window, phases),
+        )
 
     def stands_between_cycles(self, window: Window) -> bool:
         """Whether the machine waits throughout, as it did between the cycles of training."""
@@ -76,6 +89,23 @@ class Shaper:
             return False
         seconds = window.span.end - window.span.start
         return self._finder.is_at_home(self._guides(_with_rates(window)), seconds)
+
+    def _is_blurred(self, window: Window, phases: Phases) -> bool:
+        """Only holes in all the guides count, since one that has samples still shows the edge."""
+        assert self.patterns
+        frame = self.patterns.guides.frame
+        least = max(BLURRING_FRAMES * frame, BLURRING_HOLE * self.patterns.habits.usual_hole)
+        edges = with_pauses(phases.actual[1:-1], phases.pauses)[:, None]
+        is_hidden = np.ones(len(edges), bool)
+        for signal in self._guides(window):
+            holes = holes_of(signal)
+            starts, ends = holes[holes[:, 1] - holes[:, 0] > least].T
+            is_hidden &= (
+                (edges > starts - HALF_WIDTH * frame) & (edges < ends + HALF_WIDTH * frame)
+            ).any(1)
+            if not is_hidden.any():
+                return False
+        return True
 
     def _find_phases(self, window: Window, modes: list[int]) -> Phases:
         assert self.patterns
@@ -100,7 +130,12 @@ def tag_value(samples: Floats, may_change: bool) -> float | None:
     values, counts = np.unique(samples[np.isfinite(samples)], return_counts=True)
     if len(values) > 1 and not may_change:
         return np.nan
-    return float(f"{values[counts.argmax()]:.7g}") if len(values) else None
+    return float(str(values[counts.argmax()])) if len(values) else None
+
+
+def _peak(samples: Floats) -> float:
+    highest = float(np.fmax.reduce(samples))
+    return highest if highest > np.fmin.reduce(samples) else np.nan
 
 
 def _signal(stream: Stream) -> Signal:

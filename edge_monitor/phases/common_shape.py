@@ -36,6 +36,7 @@ class Phases(NamedTuple):
     usual: Doubles  # These are the knots of that pattern,
     actual: Doubles  # and these are the same moments of this cycle, were it never paused.
     pauses: Doubles = NO_PAUSES
+    fits: bool = True  # If not, the cycle did not run through the pattern, and was forced to.
 
     @property
     def end(self) -> float:
@@ -66,7 +67,7 @@ class Phases(NamedTuple):
     def in_terms_of(self, number: int, pattern: Pattern) -> "Phases":
         """Where another pattern's phases would lie, if this cycle's common shape were of that."""
         actual = np.interp(pattern.knots, self.usual, self.actual)
-        return Phases(number, pattern.knots, actual, self.pauses)
+        return self._replace(pattern=number, usual=pattern.knots, actual=actual)
 
     def mended(self, waits: Flags) -> "Phases":
         """Gives each phase beside a pause the duration that the pace of the others implies.
@@ -138,10 +139,12 @@ class PhaseFinder:
         # The cycle may begin as much after its mark as before it.
         candidates = [n for n, pattern in enumerate(self._patterns) if pattern.mode in modes]
         match = self._matcher.match(features, 2 * early, candidates)
-        if match.cost > self._patterns[match.pattern].limit:
+        fits = match.cost <= self._patterns[match.pattern].limit
+        if not fits:
             by_slopes = self._matcher.match(without_levels(features), 2 * early, candidates)
             if by_slopes.cost <= self._patterns[by_slopes.pattern].slope_limit:
                 match = by_slopes
+                fits = True
         pattern = self._patterns[match.pattern]
         edges = pattern.edges
         pauses = find_pauses(match.is_paused, -early * frame, frame)
@@ -155,7 +158,7 @@ class PhaseFinder:
         signals = [without_pauses(signal, pauses) for signal in signals]
         times = time_edges(self._guides, signals, edges, rough)
         actual = with_lead_and_tail(times, pattern.knots)
-        return Phases(match.pattern, pattern.knots, actual, pauses).mended(pattern.waits)
+        return Phases(match.pattern, pattern.knots, actual, pauses, fits).mended(pattern.waits)
 
     def is_at_home(self, signals: Sequence[Signal], seconds: float) -> bool:
         """Whether the machine stands throughout as it does at the start or the end of a cycle."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge_monitor.base.arrays import Doubles, Floats
+from edge_monitor.base.arrays import Doubles, Floats, Integers
 from edge_monitor.base.kernel import summing_kernel
 from edge_monitor.phases.frames import Guides, Signal
 from edge_monitor.phases.pattern import Edges
@@ -15,6 +15,7 @@ from edge_monitor.phases.pattern import Edges
 # These two are in frames, on either side of an edge.
 HALF_WIDTH = 4
 REACH = 2
+MAX_SEARCHES = 3
 # Of two shifts that fit equally, the smaller wins: the furthest costs this much.
 FAR_PENALTY = 0.05
 LEAST_MISFIT = 0.01
@@ -29,17 +30,30 @@ def around(guides: Guides, signals: Sequence[Signal], times: Doubles, frames: in
 
 
 def time_edges(guides: Guides, signals: Sequence[Signal], edges: Edges, rough: Doubles) -> Doubles:
-    """Each guide's say in an edge grows with how well it usually fits there."""
+    """The result must not depend on where the frames put an edge, which a mark can change."""
     # An edge that lay between two samples would round now one way and now the other.
     fastest = signals[0]
-    rough = fastest.start + np.rint((rough - fastest.start) * fastest.hz) / fastest.hz
-    misfit = misfits(around(guides, signals, rough, HALF_WIDTH + REACH), edges.shapes)
+    times = fastest.start + np.rint((rough - fastest.start) * fastest.hz) / fastest.hz
+    reach = REACH * round(guides.frame / guides.step)
+    for _ in range(MAX_SEARCHES):
+        shifts = _best_shifts(guides, signals, edges, times)
+        times = times + guides.step * shifts
+        if (np.abs(shifts) < reach).all():  # Otherwise a better fit may lie further on.
+            break
+    in_order: Doubles = np.maximum.accumulate(times)
+    return in_order
+
+
+def _best_shifts(
+    guides: Guides, signals: Sequence[Signal], edges: Edges, times: Doubles
+) -> Integers:
+    """In steps. Each guide's say in an edge grows with how well it usually fits there."""
+    misfit = misfits(around(guides, signals, times, HALF_WIDTH + REACH), edges.shapes)
     reach = misfit.shape[2] // 2
     shifts = np.arange(-reach, reach + 1)
     costs = np.log(misfit + edges.misfits[..., None] + LEAST_MISFIT).sum(0)
-    best = (costs + FAR_PENALTY * np.abs(shifts) / reach).argmin(1)
-    in_order: Doubles = np.maximum.accumulate(rough + guides.step * shifts[best])
-    return in_order
+    best: Integers = shifts[(costs + FAR_PENALTY * np.abs(shifts) / reach).argmin(1)]
+    return best
 
 
 @summing_kernel

@@ -39,6 +39,12 @@ class Signal(NamedTuple):
         )
 
 
+def holes_of(signal: Signal) -> Doubles:
+    """A row for each, with its start and its end."""
+    ends = np.flatnonzero(np.diff(np.isnan(signal.values), prepend=False, append=False))
+    return signal.start + ends.reshape(-1, 2) / signal.hz
+
+
 class Guides(NamedTuple):
     """The sensors that show where in its cycle a machine is. All of its modes share them."""
 

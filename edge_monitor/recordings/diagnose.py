@@ -56,7 +56,8 @@ def cut_windows(
             start = row_start + piece.offset
             if marks and piece.is_row and recording.marked:
                 aligner.mark(start)
-            for number, sensor in enumerate(aligner.sensors):
+            # Training reads no samples that lie outside every cycle.
+            for number, sensor in enumerate(aligner.sensors if piece.streams else []):
                 if block := piece.streams[sensor].tobytes():
                     aligner.add(number, start, recording.hz(sensor), block)
             yield from aligner.take_windows()

@@ -57,7 +57,8 @@ def train_by_mode(examples: Examples, plan: Plan, fit: Fit) -> Bundle:
     shaper = Shaper(outline)
     shaped: list[dict[int, Shaped]] = [{} for _ in modes]
     for number, window in windows_of(examples, outline):
-        if each := shaper.shape(window, shaper.read_tags(window)):
+        each = shaper.shape(window, shaper.read_tags(window))
+        if each and not each.is_blurred:
             shaped[each.mode][number] = each
 
     learnt = outline.learnt
@@ -161,7 +162,9 @@ def _examples_of_mode(
     for name in guiding if manifest.kind == "classifier" else []:
         if not sensors[name].kind:
             peaks = [[each.peaks[name]] for each in shaped.values()]
-            streams[peak_input(name)] = np.array(peaks, np.float32)
+            streams[peak_input(name)] = np.nan_to_num(
+                np.array(peaks, np.float32), nan=np.nanmedian(peaks)
+            )
             sensors[peak_input(name)] = Sensor(1 / pattern.seconds, sensors[name].unit, kind="peak")
     machine = structs.replace(manifest.machine, window=Windowing(pattern.seconds), sensors=sensors)
     # The runs are those of the whole recording, so that folds hold back the same cycles together.

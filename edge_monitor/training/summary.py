@@ -12,13 +12,15 @@ def describe_findings(bundle: Bundle) -> list[str]:
 
 def _modes(bundle: Bundle) -> list[str]:
     patterns = load_patterns(bundle)
-    counted = "stretches" if bundle.manifest.machine.window.hop else "cycles"
+    counted = "slices of the recording" if bundle.manifest.machine.window.hop else "cycles"
     lines = []
     for number, (mode, own) in enumerate(zip(bundle.manifest.modes, bundle.by_mode, strict=True)):
         words = f"learnt from {own.manifest.training['cycles']} {counted}"
         if patterns:
             pattern = patterns.known[number]
-            words += f" of usually {pattern.seconds:.3g} s, in {len(pattern.waits)} phases"
+            words += f", whose work usually takes {pattern.seconds:.3g} s"
+            if len(pattern.waits) > 1:
+                words += f" in {len(pattern.waits)} phases"
         lines.append(f"{mode.name or bundle.manifest.machine.name}: {words}")
     return lines
 

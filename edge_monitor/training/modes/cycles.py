@@ -9,7 +9,7 @@ import numpy as np
 from edge_monitor.base.arrays import Flags, Integers
 from edge_monitor.config.bundle import Input
 from edge_monitor.config.machine import Machine
-from edge_monitor.phases.frames import Signal
+from edge_monitor.phases.frames import Guides, Signal, holes_of
 from edge_monitor.phases.pattern import NO_LIMIT, Habits, Pattern, Patterns
 from edge_monitor.phases.pauses import with_pauses
 from edge_monitor.training.examples import Examples
@@ -17,12 +17,19 @@ from edge_monitor.training.modes.find import (
     LEAST_WINDOWS,
     split_in_two,
 )
-from edge_monitor.training.modes.guides import CYCLES_LOOKED_AT, Cycle, guides_of, learn_guides
+from edge_monitor.training.modes.guides import (
+    CYCLES_LOOKED_AT,
+    Cycle,
+    coarser,
+    guides_of,
+    learn_guides,
+)
 from edge_monitor.training.modes.pattern import Learnt, learn_pattern, match_costs
 
 ENOUGH_WINDOWS = 500  # The modes are looked for in so many,
 ENOUGH_CYCLES = 200  # and a mode's pattern is learnt from so many.
 ENOUGH_FOR_VARIANTS = 2000
+ENOUGH_EDGES = 3
 TYPICAL_SHARE = 0.25
 MAX_FOUND_MODES = 8
 MAX_VARIANTS = 3
@@ -39,7 +46,7 @@ LEAST_VARIATION = 0.0025
 LEAST_STEPS = 1.5
 NEARLY_WHOLE = 0.98  # Three quarters of the cycles of a fixed machine last this share of `seconds`.
 LONGEST_QUANTILE = 0.99
-PAUSE = 0.1  # This share of `seconds` between two cycles is a silence or a wait.
+BETWEEN = 0.1  # This share of `seconds` between two cycles is a silence or a wait.
 
 
 def healthiest(labels: Integers) -> Flags:
@@ -84,6 +91,9 @@ class CycleLearner:
         guides = learn_guides(cycles, seconds, candidates)
         # With none, the fastest sensor at least shows where the samples pause.
         self._guides = guides or guides_of([0], [math.inf], rates[0], seconds)
+        if guides and self._edges_with(guides, some) < ENOUGH_EDGES:
+            choices = (guides, coarser(guides))
+            self._guides = max(choices, key=lambda each: self._edges_with(each, some))
 
     def learn_mode(self, examples: Integers) -> LearntMode:
         """The faulty cycles get their say in `with_variants`."""
@@ -129,7 +139,9 @@ class CycleLearner:
         fits = mode.learnt.costs <= HARDLY_FOUND  # The edges of the others may lie anywhere.
         times = times[fits]
         if not times.size:
-            return bool(fits.mean() > 1 - MOST_ODD)
+            # Without edges, only the time from mark to mark can tell.
+            lengths = np.quantile(self._recording.cycle_seconds()[self._rows], [OFTEN, 1 - OFTEN])
+            return bool(np.ptp(lengths) < BETWEEN * seconds or mode.learnt.pattern.limit <= 0)
         if np.median(times[:, -1]) > seconds:
             return False
         for states in self._examples.labels[mode.chosen[fits]].T:
@@ -145,12 +157,20 @@ class CycleLearner:
         ends = np.array([phases.end for mode in modes for phases in mode.learnt.phases])
         sent = np.array([self._sent(row) for row in rows])
         until_next = np.diff(self._times, append=math.inf)[rows]
-        pause = PAUSE * self._seconds
+        pause = BETWEEN * self._seconds
         is_file_per_cycle = self._recording.starts is None and self._recording.lasted is not None
         habits = Habits(
             longest=float(np.quantile(ends, LONGEST_QUANTILE)),
             falls_silent=is_file_per_cycle or bool((until_next > sent + pause).mean() > 0.5),
             waits_between=bool((sent > ends + pause).mean() > OFTEN),
+            usual_hole=float(
+                np.median(
+                    [
+                        np.diff(holes_of(cycle[0])).max(initial=0)
+                        for cycle in self._guided(modes[0].chosen)
+                    ]
+                )
+            ),
             is_regular=len(modes) == 1 and self.is_fixed(modes[0]),
         )
         known = [mode.learnt.pattern._replace(mode=n) for n, mode in enumerate(modes)]
@@ -162,6 +182,12 @@ class CycleLearner:
         cycles = self._guided(chosen)
         learnt = learn_pattern(self._guides, cycles, healthy, self._seconds, self._period, length)
         return LearntMode(chosen, learnt)
+
+    def _edges_with(self, guides: Guides, chosen: Integers) -> int:
+        cycles = [self._cycle(example, guides.sensors) for example in chosen]
+        healthy = healthiest(self._examples.labels[chosen])
+        learnt = learn_pattern(guides, cycles, healthy, self._seconds, self._period)
+        return len(learnt.pattern.edges.times)
 
     def _typical(self, examples: Integers) -> Integers:
         """The healthy ones, unless they are too few to show how the machine varies."""

@@ -8,6 +8,7 @@ from edge_monitor.phases.frames import Guides, Signal
 from edge_monitor.windows.normalizer import average_down
 
 FRAMES = 200  # A usual cycle has about so many.
+COARSER = 3
 STEPS_PER_FRAME = 20  # An edge is timed no more finely than this.
 MAX_GUIDES = 8
 LEAST_SAMPLES = 8  # A guide has so many in a usual cycle.
@@ -44,6 +45,11 @@ def guides_of(sensors: list[int], swings: list[float], hz: float, seconds: float
     step = samples_per_step / hz
     frame = step * round(samples_per_frame / samples_per_step)
     return Guides(np.array(sensors), np.array(swings, float), frame, step)
+
+
+def coarser(guides: Guides) -> Guides:
+    """Smooth signals bend too gently to show an edge within a few of the usual frames."""
+    return guides._replace(frame=guides.frame * COARSER)
 
 
 def _movement(signals: list[Signal], seconds: float) -> tuple[float, float]:

@@ -12,7 +12,8 @@ from edge_monitor.training.modes.pauses import pausing_anywhere
 
 DRAFT_QUANTILES = [0.05, 0.15, 0.25, 0.35, 0.45, 0.5, 0.55]  # Cycles of these lengths are tried,
 TRIALS = 20  # each against so many others.
-# These three are in swings of a guide.
+# These four are in swings of a guide.
+UNKNOWN_SPREAD = 0.5
 DRAFT_SPREAD = 0.1
 LEAST_LEVEL_SPREAD = 0.05
 LEAST_SLOPE_SPREAD = 0.02
@@ -65,6 +66,8 @@ def places_of(matched: Floats, penalties: Floats) -> Places:
     """From (cycle, place, feature). Medians are used, since some of the cycles are faulty."""
     means = _filled(quantile_of_present(matched, 0.5))
     deviations = np.nan_to_num(quantile_of_present(np.abs(matched - means), SPREAD_QUANTILE))
+    # Training has no slope for a cycle's first frames, and the daemon has.
+    deviations[np.isnan(matched).mean(0) > 0.5] = UNKNOWN_SPREAD
     least = np.repeat([LEAST_LEVEL_SPREAD, LEAST_SLOPE_SPREAD], means.shape[1] // 2)
     spreads = np.hypot(deviations / SPREADS_AT_QUANTILE, least)
     means, spreads = (each.T.astype(np.float32, order="C") for each in (means, spreads))

@@ -47,7 +47,7 @@ def survey(examples: Examples, machine: Machine, is_anomaly: bool = False) -> Su
     tagged = [Mode(mode_name(tags), tags) for tags, _ in groups if tags]
     if machine.window.hop:
         return Survey(tagged, None, warnings)
-    learner = CycleLearner(examples, machine, inputs, [*groups[0][0]])
+    learner = CycleLearner(examples, machine, inputs, list(tagged[0].tags) if tagged else [])
     if tagged:
         learnt = [learner.learn_mode(chosen) for _, chosen in groups]
     else:
@@ -92,9 +92,10 @@ def _group_by_tags(
             by_values.setdefault(values, []).append(number)
     groups: list[tuple[Tags, Integers]] = []
     warnings = []
+    commonest = sorted(by_values, key=lambda values: -len(by_values[values]))[:MAX_MODES]
     for values, chosen in sorted(by_values.items()):
         tags: Tags = dict(zip(windows, values, strict=True))  # type: ignore[arg-type]
-        if len(chosen) >= LEAST_WINDOWS and len(groups) < MAX_MODES:
+        if len(chosen) >= LEAST_WINDOWS and values in commonest:
             groups.append((tags, np.array(chosen)))
         else:
             warnings.append(
