@@ -53,6 +53,8 @@ def cut_windows(
     aligner = Aligner(bundle, settings)
     for row, row_start in enumerate(times.tolist()):
         for piece in recording.pieces(row):
+            if not piece.streams:  # Training reads only the samples that belong to a cycle.
+                continue
             start = row_start + piece.offset
             if marks and piece.is_row and recording.marked:
                 aligner.mark(start)
