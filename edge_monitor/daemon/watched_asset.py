@@ -186,7 +186,12 @@ class WatchedAsset:
         is_cycle = not self._windowing.hop and window.span.kind != "unclaimed"
         span = window.span
         seconds = span.end - span.start if window.streams[0].hz else self._windowing.seconds
-        return Recorded(span.start, seconds, window.timeline, is_cycle, streams)
+        ticks = {
+            sensor: (stream.hz, stream.offset)
+            for sensor, stream in zip(self.model.sensors, window.streams, strict=True)
+            if stream.hz
+        }
+        return Recorded(span.start, seconds, window.timeline, is_cycle, streams, ticks)
 
 
 def announce(events: list[Alert]) -> Outgoing:

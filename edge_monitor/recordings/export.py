@@ -33,8 +33,9 @@ def table_of(files: list[Path]) -> Iterator[Arrays]:
             cycle_number += 1
             # A cycle's first row is kept for its mark. If it slightly overlaps the cycle before,
             # the mark goes to the first row that is left.
-            keep[0] = is_new[0]
-            columns[MARK][keep.argmax()] = cycle_number
+            first = np.searchsorted(columns[TIME], _start(window))
+            keep[first] = is_new[first]
+            columns[MARK][first + keep[first:].argmax()] = cycle_number
         if keep.any():
             written_until = columns[TIME][keep][-1]
             yield {name: column[keep] for name, column in columns.items()}
@@ -43,22 +44,30 @@ def table_of(files: list[Path]) -> Iterator[Arrays]:
 def _columns(window: Recorded, sensors: list[str]) -> Arrays:
     """The window has a row for each time at which any sensor has a sample, and no marks yet."""
     samples = {name: np.frombuffer(data, np.float32) for name, data in window.streams.items()}
-    counts = {len(values) for values in samples.values()}
-    times_by_count = {count: _sample_times(window, count) for count in counts}
-    times = np.unique(np.concatenate(list(times_by_count.values())))
+    grids = {name: (len(values), window.ticks.get(name)) for name, values in samples.items()}
+    times_by_grid = {grid: _sample_times(window, *grid) for grid in set(grids.values())}
+    times = np.unique(np.concatenate([[_start(window)], *times_by_grid.values()]))
     columns: Arrays = {TIME: times}
     for name in (MARK, *sensors):
         columns[name] = np.full(len(times), np.nan, np.float32)
         if name in samples:
-            rows = np.searchsorted(times, times_by_count[len(samples[name])])
+            rows = np.searchsorted(times, times_by_grid[grids[name]])
             columns[name][rows] = samples[name]
     return columns
 
 
-def _sample_times(window: Recorded, count: int) -> Integers:
-    offsets = np.rint(np.arange(count) * window.seconds * MICROSECONDS / count)
-    times: Integers = round(window.start * MICROSECONDS) + offsets.astype(int)
+def _sample_times(window: Recorded, count: int, ticks: tuple[float, float] | None) -> Integers:
+    if ticks:
+        hz, first = ticks
+        offsets = (first + np.arange(count) / hz) * MICROSECONDS
+    else:
+        offsets = np.arange(count) * window.seconds * MICROSECONDS / count
+    times: Integers = _start(window) + np.rint(offsets).astype(int)
     return times
+
+
+def _start(window: Recorded) -> int:
+    return round(window.start * MICROSECONDS)
 
 
 def as_text(parts: Iterable[Arrays], separator: str = ",") -> Iterator[bytes]:

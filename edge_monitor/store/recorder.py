@@ -36,6 +36,9 @@ class Recorded(msgspec.Struct, frozen=True):
     timeline: int
     is_cycle: bool
     streams: dict[str, bytes]  # Each sensor has evenly spaced float32 samples.
+    # The samples of a cycle that varies do not fill it exactly. So each sensor also has its rate,
+    # and the seconds by which its first sample follows the start.
+    ticks: dict[str, tuple[float, float]] = {}
 
     @property
     def name(self) -> str:
