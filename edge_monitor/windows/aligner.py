@@ -199,7 +199,9 @@ class Aligner:
 
     def give_up(self) -> None:
         """The live clock has stood still for too long: most sensors have stopped, or all."""
-        self._flush_live()
+        self._take_late_marks(math.inf)
+        self._live.give_up()
+        self._collect()
         self._live.timeline.follow_sensors_still_sending()
 
     def close_empty_cycles(self, marked_until: float) -> None:
@@ -210,7 +212,9 @@ class Aligner:
     def flush(self) -> None:
         """No more samples will come: finish the windows that have begun."""
         self._settle()
-        self._flush_live()
+        self._take_late_marks(math.inf)
+        self._live.flush()
+        self._collect()
 
     def save(self) -> AlignerState:
         reported = self._finished.reported.copy()
@@ -235,11 +239,6 @@ class Aligner:
     def _release(self, earlier: Earlier) -> None:
         while earlier.waiting:
             self._finished.add_backlog(earlier.take_oldest())
-
-    def _flush_live(self) -> None:
-        self._take_late_marks(math.inf)
-        self._live.flush()
-        self._collect()
 
     def _settle(self) -> None:
         """Decide about the earlier timeline by what is known so far."""

@@ -150,6 +150,10 @@ class Cutter:
         if end > -math.inf:
             self._close_begun_by(end)
 
+    def give_up(self) -> None:
+        """The samples have been waited for in vain, though they may go on."""
+        self.flush()
+
     def close_finished(self) -> None:
         """Close the windows whose end the samples have reached, and leave the others open."""
         end = self._data_end()
@@ -227,13 +231,15 @@ class Cutter:
 
     def _skip(self, gap: Gap) -> None:
         """Cut no windows out of held values in a gap, where backlog may yet bring the true ones."""
-        is_known_loss = self._interrupted_at > gap.start - REACH
         # A machine without cycles may well run with no change in any value.
-        if is_known_loss or not self._is_sliding:
+        if self._is_known_loss(gap.start) or not self._is_sliding:
             self._close_begun_by(gap.start)
             # A cycle may begin some time before the first value changes.
             self._resume(gap.end, look_back=LOOK_BACK * self._seconds)
             self.resumed_at = gap.end
+
+    def _is_known_loss(self, silent_from: float) -> bool:
+        return self._interrupted_at > silent_from - REACH
 
     def _restore_plan(self, state: AlignerState) -> None:
         self._schedule.restore(state)

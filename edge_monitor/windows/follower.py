@@ -19,6 +19,7 @@ What always holds:
 
 import bisect
 import math
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -38,10 +39,18 @@ CUT_SHORT = 0.15
 
 
 class Follower:
-    def __init__(self, patterns: Patterns, seconds: float, rings: list[Ring]) -> None:
+    def __init__(
+        self,
+        patterns: Patterns,
+        seconds: float,
+        rings: list[Ring],
+        waited_until: Callable[[], float],
+    ) -> None:
+        """No sample before `waited_until()` is still expected."""
         self.starts: list[Start] = []  # No span has answered these marks yet. They are in order.
         self.due = math.inf  # `search` has more to do once samples reach this time.
         self._seconds = seconds
+        self._waited_until = waited_until
         self._habits = patterns.habits
         self._frame = patterns.guides.frame
         self._shortest = min(pattern.seconds for pattern in patterns.known)
@@ -52,6 +61,7 @@ class Follower:
         self._span: Span | None = None
         self._frontier = NEVER
         self._data_end = math.inf  # It is finite while no more samples are expected.
+        self._is_stale = False  # The search may have taken samples for missing that have come.
 
     def mark(self, t: float, behind: bool = False, doubtful: bool = False) -> None:
         slack = SLACK * self._seconds
@@ -72,16 +82,25 @@ class Follower:
 
     def search(self, frontier: float) -> None:
         """Every sensor has delivered up to `frontier`, or has been waited for."""
-        self._frontier = frontier
-        if self._data_end < math.inf and not self._span:  # The search took the rest for missing.
+        if self._is_stale and not self._span:
             self._search.begin(self._done - self.near)
+        elif frontier < self.due < math.inf:
+            return
+        # Messages may overtake each other, and a frame is read only once.
+        self._frontier = min(frontier, self._search.unbroken_until(self._waited_until()))
+        self._is_stale = False
         self._data_end = math.inf
         self._decide()
+
+    def read_again(self) -> None:
+        """Samples have come that the search took for missing."""
+        self._is_stale = True
 
     def finish(self, data_end: float) -> None:
         """No more samples will come. The last of a cycle's tail need not have."""
         self._frontier = data_end + self.near
         self._data_end = data_end
+        self._is_stale = True
         self._decide()
 
     def give_up_marks(self, until: float) -> None:

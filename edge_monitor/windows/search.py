@@ -18,6 +18,7 @@ LOOK_EVERY = 0.1
 SILENCE = 0.25  # A source that sends nothing for this long has fallen silent.
 
 SPARE_FRAMES = 2
+GAP_PERIODS = 1.5  # Between two samples that are further apart, another is lacking.
 POOR_FIT = 0.6  # This is a share of the limit.
 
 
@@ -102,6 +103,21 @@ class Search:
         if ended := self._ended():
             self.found = Found(self._time(ended.first), self._time(ended.stop), ended.cost)
         return True
+
+    def unbroken_until(self, waited: float) -> float:
+        """Where the first samples are lacking that may yet come. Those before `waited` will not."""
+        start = max(waited, self.until - self._guides.frame)
+        until = math.inf
+        for ring in self._rings:
+            if ring.hold:  # No sample of it is ever due.
+                continue
+            times, _ = ring.around(start, math.inf)
+            before_gaps = times[:-1][np.diff(times) > GAP_PERIODS / ring.hz]
+            if not len(times) or times[0] > start + GAP_PERIODS / ring.hz:
+                until = start
+            elif len(before_gaps):
+                until = min(until, max(start, before_gaps[0] + 1 / ring.hz))
+        return until
 
     def first_sample(self, t: float) -> float:
         """When samples begin, from `t` on."""

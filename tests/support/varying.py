@@ -12,7 +12,7 @@ from edge_monitor.recordings.read import read_recording
 from edge_monitor.training.healthy import train_on_healthy
 from support.press import START
 
-HZ = 20
+HZ = 50
 USUAL_SECONDS = 10
 SENSORS = {
     "P": Sensor(HZ, "bar"),
@@ -26,6 +26,7 @@ HOME = (5, 0, 0)  # This is the pressure, position and flow between cycles.
 LEAD = 0.5  # The mark comes so many seconds before the first movement,
 TAIL = 1.5  # and the next mark at least so many after the last.
 RISE = 0.2  # Pressure and flow reach each step's level in so many seconds.
+JITTER = 0.005  # Each step's seconds scatter by this much, whatever the pace.
 # Each step has its seconds, and the pressure, position and flow that it goes to.
 RECIPES = {
     1: {
@@ -75,7 +76,7 @@ class Shift:
         self._recipes.append((self.now, tag or recipe))
         self.rest(LEAD)
         for name, (seconds, *levels) in [*RECIPES[recipe].items()][:steps]:
-            self.step(seconds * pace + longer.get(name, 0), *levels)
+            self.step(seconds * pace + self._rng.normal(0, JITTER) + longer.get(name, 0), *levels)
         self.ends.append(self.now)
         return self if steps else self.rest(TAIL)
 
@@ -93,7 +94,9 @@ class Shift:
         clean["T"] = np.full(len(seconds), 40)
         clean["Recipe"] = tags[np.searchsorted(changes, seconds, "right") - 1]
         rng = np.random.default_rng(self._seed)
-        return {name: (x + rng.normal(0, NOISE[name], len(x))).round(2) for name, x in clean.items()}
+        return {
+            name: (x + rng.normal(0, NOISE[name], len(x))).round(2) for name, x in clean.items()
+        }
 
     def by_second(self, marks=(), at=0, singly=False, signals=None):
         """(due time, sensor, payload) of each second's messages. A NaN is not sent singly."""
@@ -132,7 +135,7 @@ def _message(sensor, t, **fields):
     return t, sensor, json.dumps({"t": t, **fields}).replace("NaN", "null").encode()
 
 
-def describe(tagged=True, hop=0):
+def describe(tagged=True, hop=None):
     sensors = {name: each for name, each in SENSORS.items() if tagged or name != "Recipe"}
     return Machine("clamp", Windowing(USUAL_SECONDS, hop), sensors)
 
