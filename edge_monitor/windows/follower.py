@@ -91,6 +91,8 @@ class Follower:
         self._is_stale = False
         self._data_end = math.inf
         self._decide()
+        if self._frontier < frontier:  # Otherwise every message would bring another try.
+            self.due = max(self.due, frontier + self.near / 2)
 
     def read_again(self) -> None:
         """Samples have come that the search took for missing."""
@@ -188,7 +190,9 @@ class Follower:
         """A few quiet samples before a silence, such as the last of a cycle, are passed over."""
         start = self._search.first_sample(self._done)
         while (silence := self._search.silence_after(start)) < min(end, start + self._seconds):
-            if self._has_much_movement(start, silence):
+            # Where samples are always sent, a silence after any movement may hide a cycle.
+            quiet = MUCH_MOVEMENT if self._habits.falls_silent else NEAR
+            if self._search.seconds_away(start, silence) > quiet * self._shortest:
                 break
             start = self._search.first_sample(silence)
         return start
@@ -218,9 +222,14 @@ class Follower:
 
     def _is_cut_short(self, found: Found, first_sample: float) -> bool:
         is_at_start = self._is_fresh and found.start <= first_sample + self._frame
-        is_under_way = self._search.seconds_away(first_sample, first_sample + self._frame) > 0
-        is_poor = found.cost > CUT_SHORT and not self._habits.falls_silent
-        return is_at_start and is_under_way and is_poor
+        if not is_at_start or self._habits.falls_silent or not self._is_away(first_sample):
+            return False
+        # A fault that shifts the levels would show at the cycle's end too.
+        ends_at_home = self._habits.waits_between and not self._is_away(found.end - self._frame)
+        return ends_at_home or found.cost > CUT_SHORT
+
+    def _is_away(self, t: float) -> bool:
+        return self._search.seconds_away(t, t + self._frame) > 0
 
     def _has_much_movement(self, start: float, end: float) -> bool:
         return self._search.seconds_away(start, end) > MUCH_MOVEMENT * self._shortest

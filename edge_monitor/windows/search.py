@@ -19,7 +19,9 @@ SILENCE = 0.25  # A source that sends nothing for this long has fallen silent.
 
 SPARE_FRAMES = 2
 GAP_PERIODS = 1.5  # Between two samples that are further apart, another is lacking.
-POOR_FIT = 0.6  # This is a share of the limit.
+# These are shares of the limit.
+POOR_FIT = 0.6
+SLOPES_ALONE = 0.9  # Half a cycle, or any movement to and fro, comes close to that of the slopes.
 
 
 class Found(NamedTuple):
@@ -47,7 +49,7 @@ class Search:
         self.found: Found | None = None
         self._first = math.floor(t / self._guides.frame)
         limits = [pattern.limit for pattern in self._patterns]
-        slope_limits = [pattern.slope_limit for pattern in self._patterns]
+        slope_limits = [SLOPES_ALONE * pattern.slope_limit for pattern in self._patterns]
         self._paths = Paths(self._matcher, limits, self._lead, self._longest)
         self._by_slopes = Paths(self._matcher, slope_limits, self._lead, self._longest)
         # Each frame that has been read has one of each of these flags.

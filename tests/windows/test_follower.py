@@ -10,12 +10,13 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support.press import START
 from support.streams import Receiver, alternate
-from support.varying import TAIL, Shift, between_cycles, trained, trained_on_bursts
+from support.varying import NOISE, TAIL, Shift, between_cycles, trained, trained_on_bursts
 
 from edge_monitor.config.settings import Asset
 from edge_monitor.windows.aligner import Aligner
 
 NEAR = 0.3  # The signals show a cycle's start to within so many seconds.
+DEADBAND = 7  # A source of changes sends none that is within this many times the noise.
 SHIFT = Shift().rest(3).work([1, 2]).rest(25).cycle(1, wait=8).work([1, 2]).rest(5)
 MARKS = pytest.mark.parametrize("marks", [SHIFT.starts, []], ids=["marks", "none"])
 
@@ -154,17 +155,21 @@ def test_a_clock_that_is_set_back_is_followed(marks):
     assert_found([each for each in windows if each.timeline == 1], SHIFT)
 
 
-@MARKS
-def test_a_source_that_sends_only_changes_has_all_its_cycles_cut(marks):
-    signals = {}
-    for name, values in SHIFT.signals().items():
-        coarse = 2 * (values / 2 + 0.1).round() if name in "XF" else values.round()
-        coarse = np.where(abs(values - 5) < 2, 5, coarse) if name == "P" else coarse
-        signals[name] = np.where(np.diff(coarse, prepend=np.nan) == 0, np.nan, coarse)
-    seconds = SHIFT.by_second(marks, singly=True, signals=signals)
-    windows = receive(seconds, hold=600).wait(15).windows
-    assert_found(windows, SHIFT)
-    for window in cycles(windows)[:-1]:
+@pytest.mark.parametrize("marked", [True, False])
+def test_a_source_that_sends_only_changes_may_be_silent_in_a_wait_and_at_rest(marked):
+    shift = Shift().rest(3).work([1]).cycle(wait=25).rest(30).work([2]).rest(15)
+    signals = shift.signals()
+    for name, values in signals.items():
+        sent = np.inf
+        for number, value in enumerate(values.tolist()):
+            if abs(value - sent) > DEADBAND * NOISE[name]:
+                sent = value
+            else:
+                values[number] = np.nan
+    seconds = shift.by_second(shift.starts * marked, singly=True, signals=signals)
+    windows = receive(seconds, hold=600).windows
+    assert_found(windows, shift)
+    for window in cycles(windows):
         assert all(np.isfinite(stream.samples()).all() for stream in window.streams)
 
 
