@@ -29,6 +29,8 @@ from edge_monitor.windows.window import Window
 NOT_ABOUT_THE_MODE = ("idle", "two_sources")  # These findings hold whatever the tags say.
 NO_PHASES = "the cycle did not run through its usual phases"
 EVIDENCE_DECIMALS = 3
+# The signals may show a lag before the durations do. From this score on, it is put into words.
+TELLING_DELAY = 0.5
 
 
 class ByMode(Detector):
@@ -185,7 +187,7 @@ class ByMode(Detector):
         """`inner` is in the seconds of the common shape, and may name derived inputs."""
         named = [name.removeprefix(peak_input("")) for name in (inner.sensors if inner else [])]
         sensors = [name for name in dict.fromkeys(named) if name in self._sensors]
-        is_about_timing = delay.score > 1 or not sensors
+        is_about_timing = delay.score > TELLING_DELAY or not sensors
         if inner and not (is_about_timing and phases.fits):
             seconds = phases.actual_times(np.array(inner.seconds, float))
         else:
