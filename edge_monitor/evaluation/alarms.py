@@ -47,7 +47,12 @@ def describe_alarms(bundle: Bundle, recording: Recording) -> str:
 
 
 def _score(judgement: Judgement) -> float:
-    scores = [verdict.score for verdict in judgement.verdicts.values() if verdict.score is not None]
+    """A high score that led to `unknown` was not trusted, and so is none."""
+    scores = [
+        verdict.score
+        for verdict in judgement.verdicts.values()
+        if verdict.score is not None and (verdict.severity or verdict.score <= 1)
+    ]
     return max(scores, default=np.nan)
 
 

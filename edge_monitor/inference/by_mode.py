@@ -5,6 +5,7 @@ That model sees a cycle in its common shape, with the durations of its phases as
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -31,6 +32,12 @@ NO_PHASES = "the cycle did not run through its usual phases"
 EVIDENCE_DECIMALS = 3
 # The signals may show a lag before the durations do. From this score on, it is put into words.
 TELLING_DELAY = 0.5
+
+
+class Prepared(NamedTuple):
+    tags: Tags
+    shaped: Shaped
+    is_known: bool  # If not, the tags show no mode of training, and the shape is the first mode's.
 
 
 class ByMode(Detector):
@@ -68,45 +75,41 @@ class ByMode(Detector):
 
     def _judge_whole(self, windows: Sequence[Window]) -> list[Judgement]:
         """Each mode's model takes its windows as one batch."""
-        tags = [self._shaper.read_tags(window) for window in windows]
-        known = [self._shaper.shape(*pair) for pair in zip(windows, tags, strict=True)]
-        # Any mode's model can tell whether the machine is at rest.
-        shaped = [
-            each or self._shaper.shape(window, self._manifest.modes[0].tags)
-            for each, window in zip(known, windows, strict=True)
-        ]
+        prepared = [self._prepare(window) for window in windows]
         judgements = {}
         for mode, detector in enumerate(self._detectors):
-            own = {n: each for n, each in enumerate(shaped) if each and each.mode == mode}
-            if not own:
-                continue
-            batch = [self._for_model(windows[n], each) for n, each in own.items()]
-            for (n, each), judgement in zip(own.items(), detector.judge(batch), strict=True):
-                judgement = self._retell(windows[n], tags[n], each, judgement)
-                if not known[n] and judgement.finding not in NOT_ABOUT_THE_MODE:
-                    judgement = self._without_mode(tags[n], judgement)
-                judgements[n] = judgement
+            own = {n: each for n, each in enumerate(prepared) if each.shaped.mode == mode}
+            batch = [self._for_model(windows[n], each.shaped) for n, each in own.items()]
+            for (n, each), inner in zip(own.items(), detector.judge(batch), strict=True):
+                judgements[n] = self._retell(windows[n], each.tags, each.shaped, inner)
+                if not each.is_known and judgements[n].finding not in NOT_ABOUT_THE_MODE:
+                    judgements[n] = self._without_mode(each.tags, judgements[n])
         return [judgements[n] for n in range(len(windows))]
+
+    def _prepare(self, window: Window) -> Prepared:
+        tags = self._shaper.read_tags(window)
+        if shaped := self._shaper.shape(window, tags):
+            return Prepared(tags, shaped, is_known=True)
+        # Any mode's model can tell whether the machine is at rest.
+        shaped = self._shaper.shape(window, self._manifest.modes[0].tags)
+        assert shaped
+        return Prepared(tags, shaped, is_known=False)
 
     def _for_model(self, window: Window, shaped: Shaped) -> Window:
         manifest = self._bundles[shaped.mode].manifest
-        streams = shaped.streams
+        streams = shaped.streams.copy()
         kind = window.span.kind
         if shaped.phases:
             durations = self._durations[shaped.mode]
             is_cycle = kind != "unclaimed"
-            derived = durations.as_inputs(
-                self._timed(shaped.phases) if is_cycle else durations.means
-            )
-            derived |= {peak_input(name): peak for name, peak in shaped.peaks.items()}
-            # The peak of a sensor that has no samples is taken to be the usual one.
-            streams = streams | {
-                each.sensor: Stream(
-                    np.nan_to_num(np.full(1, derived[each.sensor], np.float32), nan=each.mean)
-                )
-                for each in manifest.inputs
-                if each.sensor in derived
-            }
+            timed = self._timed(shaped.phases) if is_cycle else durations.means
+            peaks = {peak_input(name): peak for name, peak in shaped.peaks.items()}
+            derived = durations.as_inputs(timed) | peaks
+            for each in manifest.inputs:
+                if each.sensor in derived:
+                    # The peak of a dead sensor is taken to be the usual one.
+                    value = np.nan_to_num(derived[each.sensor], nan=each.mean)
+                    streams[each.sensor] = Stream(np.full(1, value, np.float32))
             kind = "whole" if is_cycle else kind
         return window._replace(
             span=Span(0.0, manifest.machine.window.seconds, kind),
