@@ -23,6 +23,7 @@ from edge_monitor.training.examples import Examples, cut_examples
 from edge_monitor.training.false_readings import without_absurd
 from edge_monitor.training.modes.cycles import healthiest
 from edge_monitor.training.modes.durations import learn_durations, step_tags
+from edge_monitor.training.modes.offsets import draw_offsets
 from edge_monitor.training.modes.survey import sent_inputs, survey
 from edge_monitor.training.plan import Plan
 from edge_monitor.training.rooms import with_shared_temperatures
@@ -56,7 +57,14 @@ def train_by_mode(examples: Examples, plan: Plan, fit: Fit) -> Bundle:
     outline = Bundle(manifest, b"", b"", patterns.as_arrays() if patterns else {})
     shaper = Shaper(outline)
     shaped: list[dict[int, Shaped]] = [{} for _ in modes]
-    for number, window in windows_of(examples, outline):
+    offsets = draw_offsets(examples.recording)
+    rows = examples.cycles()[0]
+    for number, cut in windows_of(examples, outline):
+        streams = [
+            stream._replace(offset=stream.offset + offsets[sent.sensor][rows[number]])
+            for sent, stream in zip(inputs, cut.streams, strict=True)
+        ]
+        window = cut._replace(streams=streams)
         each = shaper.shape(window, shaper.read_tags(window))
         if each and not each.is_blurred:
             shaped[each.mode][number] = each

@@ -24,6 +24,7 @@ from edge_monitor.training.modes.guides import (
     guides_of,
     learn_guides,
 )
+from edge_monitor.training.modes.offsets import draw_offsets
 from edge_monitor.training.modes.pattern import Learnt, learn_pattern, match_costs
 
 ENOUGH_WINDOWS = 500  # The modes are looked for in so many,
@@ -77,6 +78,7 @@ class CycleLearner:
         self._rows = examples.cycles()[0]
         self._seconds = seconds = machine.window.seconds
         self._sensors = [each.sensor for each in inputs]
+        self._offsets = draw_offsets(recording)
         self._times = recording.times(None, 0.0, 0.0)
         rates = [recording.hz(sensor) for sensor in self._sensors]
         periods = [1 / hz for hz in rates if 1 / hz <= SLOW_SENSOR * seconds]
@@ -238,5 +240,11 @@ class CycleLearner:
                 before[name][-math.ceil(MARGIN * self._seconds * hz) :] if before else own[name][:0]
             )
             values = own[name][: math.ceil(LONGEST_CYCLE * self._seconds * hz)]
-            signals.append(Signal(np.concatenate([margin, values]), hz, -len(margin) / hz))
+            signals.append(
+                Signal(
+                    np.concatenate([margin, values]),
+                    hz,
+                    self._offsets[name][row] - len(margin) / hz,
+                )
+            )
         return signals
