@@ -134,7 +134,9 @@ class Classifier(Detector):
         if not screened.left_out:
             examined = examined._replace(by_forest=by_forest)
         suspect = self._miscalibration.suspect(screened)
-        if suspect is None or not self._screen.can_spare(screened.left_out | {suspect.sensor}):
+        if suspect is None or suspect.sensor in self._derived:
+            return examined
+        if not self._screen.can_spare(screened.left_out | {suspect.sensor}):
             return examined
         without = replace(screened, problems=screened.problems | {suspect.sensor: INCONSISTENT})
         self._screen.update_novelty(without)

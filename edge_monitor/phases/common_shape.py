@@ -14,7 +14,7 @@ import numpy as np
 from edge_monitor.base.arrays import Doubles, Flags, Floats
 from edge_monitor.phases.edges import time_edges
 from edge_monitor.phases.frames import Guides, Signal, with_slopes, without_levels
-from edge_monitor.phases.matching import Matcher
+from edge_monitor.phases.matching import matcher_of
 from edge_monitor.phases.pattern import Pattern
 from edge_monitor.phases.pauses import (
     NO_PAUSES,
@@ -129,7 +129,7 @@ class PhaseFinder:
     def __init__(self, guides: Guides, patterns: Sequence[Pattern]) -> None:
         self._guides = guides
         self._patterns = patterns
-        self._matcher = Matcher([pattern.places for pattern in patterns])
+        self._matcher = matcher_of(patterns)
 
     def find(self, signals: Sequence[Signal], seconds: float, modes: Sequence[int]) -> Phases:
         """`signals` has one for each guide. The mode is that of `modes` which fits best."""

@@ -21,13 +21,14 @@ from numpy.typing import NDArray
 
 from edge_monitor.base.arrays import Doubles, Flags, Floats, Integers
 from edge_monitor.base.kernel import kernel
-from edge_monitor.phases.pattern import Places
+from edge_monitor.phases.pattern import Pattern, Places
 
 PAUSE_SPREAD = 0.05  # In a pause, slopes scatter by this many swings.
 WORST_FIT = 4.5  # No feature costs more than at three spreads, so a bad sensor is outvoted.
 FORGIVEN = 0.2  # A frame may have this share of the worst cost at every place, and yet no misfit.
 NO_SAMPLES = 0.2  # A frame without samples has this share of the worst cost as its misfit.
 AT_HOME = 0.05  # With this share at a first or last place, the machine stands between cycles.
+CLEARLY_BETTER = 0.5  # Another pattern holds up the end of a cycle only at this share of its cost.
 MOVE_ON, STAY, PASS, PAUSE = range(4)
 MOVEMENT = -1  # After the places, this column of the misfits has what a frame costs in a pause.
 NOT_FOUND = -1
@@ -40,8 +41,14 @@ class Match(NamedTuple):
     is_paused: Flags  # Each frame has a flag.
 
 
+def matcher_of(patterns: Sequence[Pattern]) -> "Matcher":
+    variants = sum(pattern.mode != number for number, pattern in enumerate(patterns))
+    return Matcher([pattern.places for pattern in patterns], variants)
+
+
 class Matcher:
-    def __init__(self, patterns: Sequence[Places]) -> None:
+    def __init__(self, patterns: Sequence[Places], variants: int = 0) -> None:
+        """The last so many patterns are `variants`, which add nothing to the others' misfits."""
         self.bounds = np.cumsum([0, *(len(places.penalties) for places in patterns)])
         self.penalties = np.concatenate([places.penalties for places in patterns])
         self.pause_costs = np.concatenate([places.pause_costs for places in patterns])
@@ -50,16 +57,20 @@ class Matcher:
         self._weights = (0.5 / spreads**2).astype(np.float32)
         # Without this, a place whose features scatter widely would fit anything.
         self._vagueness = np.log(spreads / spreads.min(1, keepdims=True)).astype(np.float32)
-        self._home_places = np.concatenate([self.bounds[:-1], self.bounds[1:] - 1])
-        self._home_misfit = AT_HOME * WORST_FIT * len(spreads) + 1
+        self._home_places = np.concatenate(
+            [self.bounds[:-1], self.bounds[:-1] + 1, self.bounds[1:] - 1]
+        )
+        vagueness = self._vagueness[:, self._home_places].sum(0)
+        self._home_misfits = AT_HOME * WORST_FIT * len(spreads) + 1 + vagueness / 2
+        self._own_places = self.bounds[-1 - variants]
 
     def misfits(self, features: Floats) -> Floats:
         """(frame, place), and a last column of `MOVEMENT`."""
-        return _misfits(features, self._means, self._weights, self._vagueness)
+        return _misfits(features, self._means, self._weights, self._vagueness, self._own_places)
 
     def is_at_home(self, misfits: Floats) -> Flags:
         """Which frames look like the start or the end of a cycle."""
-        at_home: Flags = misfits[:, self._home_places].min(1) < self._home_misfit
+        at_home: Flags = (misfits[:, self._home_places] < self._home_misfits).any(1)
         return at_home
 
     def match(self, features: Floats, spare: int = 0, patterns: Sequence[int] = (0,)) -> Match:
@@ -76,7 +87,9 @@ class Matcher:
 
 
 @kernel
-def _misfits(features: Floats, means: Floats, weights: Floats, vagueness: Floats) -> Floats:
+def _misfits(
+    features: Floats, means: Floats, weights: Floats, vagueness: Floats, own_places: int
+) -> Floats:
     count, places = means.shape
     misfits = np.zeros((len(features), places + 1), np.float32)
     worst = WORST_FIT * count
@@ -88,7 +101,9 @@ def _misfits(features: Floats, means: Floats, weights: Floats, vagueness: Floats
         row = misfits[frame, :MOVEMENT]
         _add_costs(features[frame], means, weights, vagueness, row)
         row *= np.float32(count / present)
-        row -= np.float32(min(row.min(), FORGIVEN * worst))
+        best_of_all = np.float32(min(row.min(), FORGIVEN * worst))
+        row[:own_places] -= np.float32(min(row[:own_places].min(), FORGIVEN * worst))
+        row[own_places:] -= best_of_all
         for slope in features[frame, count // 2 :]:
             if math.isfinite(slope):
                 misfits[frame, MOVEMENT] += min(0.5 * (slope / PAUSE_SPREAD) ** 2, WORST_FIT)
@@ -184,12 +199,14 @@ def follow(
     longest: int,
     costs: Doubles,
     starts: Integers,
+    best_end: Doubles,
 ) -> tuple[int, int]:
     """Takes on the paths in `costs` and `starts`, which may begin at any frame.
 
     It stops at the first frame that ends a cycle, and returns how many frames it took and the last
     place of that cycle's pattern. A cycle has ended once its last place explains the frames since
-    its start better than any other place does. `limits` has one for each place.
+    its start better than any other place does. `limits` has one for each place. `best_end` keeps
+    the cheapest end so far, certain or not: its first frame, its stop and its share of the limit.
     """
     moves = np.empty(len(costs), np.int8)
     for row in range(len(misfits)):
@@ -206,7 +223,11 @@ def follow(
                 costs[place] = math.inf
         for pattern in range(len(bounds) - 1):
             last = bounds[pattern + 1] - 1
-            if costs[last] < math.inf and _is_best(costs, starts, last, lead):
+            if costs[last] < best_end[2] * limits[last]:
+                best_end[0] = starts[last]
+                best_end[1] = frame + 1
+                best_end[2] = costs[last] / limits[last]
+            if costs[last] < math.inf and _is_best(costs, starts, bounds[pattern], last, lead):
                 return row + 1, last
     return len(misfits), NOT_FOUND
 
@@ -224,9 +245,10 @@ def _carry_starts(starts: Integers, moves: NDArray[np.int8], frame: int) -> None
 
 
 @kernel
-def _is_best(costs: Doubles, starts: Integers, place: int, lead: int) -> bool:
+def _is_best(costs: Doubles, starts: Integers, first: int, last: int, lead: int) -> bool:
     """Paths that began much later have had fewer frames to explain, and so do not count."""
     for rival in range(len(costs)):
-        if costs[rival] < costs[place] and starts[rival] <= starts[place] + lead:
+        share = 1.0 if first <= rival <= last else CLEARLY_BETTER
+        if costs[rival] < share * costs[last] and starts[rival] <= starts[last] + lead:
             return False
     return True

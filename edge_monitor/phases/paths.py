@@ -19,8 +19,18 @@ class Ended(NamedTuple):
 
 
 class Paths:
-    def __init__(self, matcher: Matcher, limits: Sequence[float], lead: int, longest: int) -> None:
-        """A path may last `longest` frames. Those that start within `lead` frames are rivals."""
+    def __init__(
+        self,
+        matcher: Matcher,
+        limits: Sequence[float],
+        lead: int,
+        longest: int,
+        doubtful_share: float = 0.0,
+    ) -> None:
+        """A path may last `longest` frames. Those that start within `lead` frames are rivals.
+
+        An end that is never certain still counts if it costs under `doubtful_share` of the limit.
+        """
         self.ended: Ended | None = None
         self._matcher = matcher
         self._limits = np.repeat(limits, np.diff(matcher.bounds))
@@ -29,6 +39,7 @@ class Paths:
         self._frames = 0
         self._costs = np.full(len(self._limits), math.inf)
         self._starts = np.zeros(len(self._limits), np.int64)
+        self._best_end = np.array([0, 0, doubtful_share])
 
     @property
     def earliest(self) -> int:
@@ -68,9 +79,14 @@ class Paths:
             self._longest,
             self._costs,
             self._starts,
+            self._best_end,
         )
         self._frames += taken
         if place != NOT_FOUND:
             cost = self._costs[place] / self._limits[place]
             self.ended = Ended(int(self._starts[place]), self._frames, cost)
+        # A weak last edge leaves the end in doubt, until the next cycle rules out all else.
+        first, stop, cost = self._best_end.tolist()
+        if stop and self.earliest > (first + stop) / 2:
+            self.ended = Ended(int(first), int(stop), cost)
         return taken

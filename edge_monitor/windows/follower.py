@@ -26,7 +26,7 @@ from msgspec.structs import replace
 from edge_monitor.phases.pattern import Patterns
 from edge_monitor.windows.ring import Ring
 from edge_monitor.windows.schedule import MAX_MARKS, SLACK, Span, Start
-from edge_monitor.windows.search import Found, Search
+from edge_monitor.windows.search import POOR_FIT, Found, Search
 from edge_monitor.windows.state import NEVER, AlignerState
 
 # These are shares of the shortest mode's usual cycle.
@@ -205,6 +205,9 @@ class Follower:
             ends.append(longest)
         if found and self._has_much_movement(mark, found.start):
             ends.append(found.start)
+        if found and found.cost > POOR_FIT:  # It may have run on into the next marked cycle.
+            inside = [start.t for start in self.starts[:2] if start.t > mark + self._shortest / 2]
+            ends += [t for t in inside if t < found.end - self.near]
         if self._habits.falls_silent:
             if (silence := self._search.silence_after(mark)) <= settled:
                 ends.append(silence)

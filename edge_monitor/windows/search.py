@@ -7,7 +7,7 @@ import numpy as np
 
 from edge_monitor.base.arrays import Flags
 from edge_monitor.phases.frames import ROUNDING, SLOPE_FRAMES, with_slopes, without_levels
-from edge_monitor.phases.matching import Matcher
+from edge_monitor.phases.matching import matcher_of
 from edge_monitor.phases.paths import Ended, Paths
 from edge_monitor.phases.pattern import Patterns
 from edge_monitor.windows.ring import Ring
@@ -20,6 +20,7 @@ SILENCE = 0.25  # A source that sends nothing for this long has fallen silent.
 SPARE_FRAMES = 2
 GAP_PERIODS = 1.5  # Between two samples that are further apart, another is lacking.
 # These are shares of the limit.
+DOUBTFUL_END = 0.8  # This is a share of the limit.
 POOR_FIT = 0.6
 SLOPES_ALONE = 0.9  # Half a cycle, or any movement to and fro, comes close to that of the slopes.
 
@@ -36,7 +37,7 @@ class Search:
     def __init__(self, patterns: Patterns, rings: list[Ring]) -> None:
         self._guides = guides = patterns.guides
         self._rings = [rings[sensor] for sensor in guides.sensors]
-        self._matcher = Matcher([pattern.places for pattern in patterns.known])
+        self._matcher = matcher_of(patterns.known)
         self._patterns = patterns.known
         self._usual_frames = int(np.diff(self._matcher.bounds).max())
         usual = self._usual_frames * guides.frame
@@ -50,7 +51,7 @@ class Search:
         self._first = math.floor(t / self._guides.frame)
         limits = [pattern.limit for pattern in self._patterns]
         slope_limits = [SLOPES_ALONE * pattern.slope_limit for pattern in self._patterns]
-        self._paths = Paths(self._matcher, limits, self._lead, self._longest)
+        self._paths = Paths(self._matcher, limits, self._lead, self._longest, DOUBTFUL_END)
         self._by_slopes = Paths(self._matcher, slope_limits, self._lead, self._longest)
         # Each frame that has been read has one of each of these flags.
         self._has_samples: Flags = np.zeros(0, bool)
