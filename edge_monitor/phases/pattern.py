@@ -64,7 +64,7 @@ class Habits(NamedTuple):
     longest: float  # Hardly any cycle of training took more seconds from its mark to its end.
     falls_silent: bool  # The source sends nothing between cycles.
     waits_between: bool  # The machine stands between cycles as it does at their start or end.
-    usual_hole: float  # In half of the cycles, the first guide lacks samples for so many seconds.
+    usual_hole: float  # A quarter of the cycles lack the first guide for so many seconds.
     is_regular: bool  # Every cycle takes the same time.
 
 

@@ -47,6 +47,7 @@ LEAST_VARIATION = 0.0025
 LEAST_STEPS = 1.5
 NEARLY_WHOLE = 0.98  # Three quarters of the cycles of a fixed machine last this share of `seconds`.
 LONGEST_QUANTILE = 0.99
+HOLE_QUANTILE = 0.75
 BETWEEN = 0.1  # This share of `seconds` between two cycles is a silence or a wait.
 
 
@@ -161,18 +162,12 @@ class CycleLearner:
         until_next = np.diff(self._times, append=math.inf)[rows]
         pause = BETWEEN * self._seconds
         is_file_per_cycle = self._recording.starts is None and self._recording.lasted is not None
+        holes = [np.diff(holes_of(c[0])).max(initial=0) for c in self._guided(modes[0].chosen)]
         habits = Habits(
             longest=float(np.quantile(ends, LONGEST_QUANTILE)),
             falls_silent=is_file_per_cycle or bool((until_next > sent + pause).mean() > 0.5),
             waits_between=bool((sent > ends + pause).mean() > OFTEN),
-            usual_hole=float(
-                np.median(
-                    [
-                        np.diff(holes_of(cycle[0])).max(initial=0)
-                        for cycle in self._guided(modes[0].chosen)
-                    ]
-                )
-            ),
+            usual_hole=float(np.quantile(holes, HOLE_QUANTILE)),
             is_regular=len(modes) == 1 and self.is_fixed(modes[0]),
         )
         known = [mode.learnt.pattern._replace(mode=n) for n, mode in enumerate(modes)]
