@@ -131,6 +131,10 @@ class CycleLearner:
             for number, mode in enumerate(modes)
         ]
 
+    def have_one_length(self) -> bool:
+        lengths = np.quantile(self._recording.cycle_seconds()[self._rows], [OFTEN, 1 - OFTEN])
+        return bool(np.abs(lengths / self._seconds - 1).max() < 1 - NEARLY_WHOLE)
+
     def is_fixed(self, mode: LearntMode) -> bool:
         """Whether the cycles all last `seconds`, and only faults move their edges."""
         seconds = self._seconds

@@ -52,6 +52,9 @@ def survey(examples: Examples, machine: Machine, is_anomaly: bool = False) -> Su
         learnt = [learner.learn_mode(chosen) for _, chosen in groups]
     else:
         learnt = learner.learn_modes()
+        # One model can span cycles of one length, and is then better on a sister machine.
+        if len(learnt) > 1 and learner.have_one_length():
+            return Survey([], None, warnings)
     # An anomaly model must follow a cycle that a fault has slowed, even if none did in training.
     needs_phases = is_anomaly and len(learnt[0].learnt.pattern.edges.times)
     if len(learnt) == 1 and learner.is_fixed(learnt[0]) and not needs_phases:
