@@ -27,6 +27,7 @@ PAUSE_SPREAD = 0.05  # In a pause, slopes scatter by this many swings.
 WORST_FIT = 4.5  # No feature costs more than at three spreads, so a bad sensor is outvoted.
 FORGIVEN = 0.2  # A frame may have this share of the worst cost at every place, and yet no misfit.
 NO_SAMPLES = 0.2  # A frame without samples has this share of the worst cost as its misfit.
+SLOPE_VAGUENESS = 0.3
 AT_HOME = 0.05  # With this share at a first or last place, the machine stands between cycles.
 CLEARLY_BETTER = 0.5  # Another pattern holds up the end of a cycle only at this share of its cost.
 MOVE_ON, STAY, PASS, PAUSE = range(4)
@@ -57,6 +58,7 @@ class Matcher:
         self._weights = (0.5 / spreads**2).astype(np.float32)
         # Without this, a place whose features scatter widely would fit anything.
         self._vagueness = np.log(spreads / spreads.min(1, keepdims=True)).astype(np.float32)
+        self._slope_vagueness = self._vagueness * np.float32(SLOPE_VAGUENESS)
         self._home_places = np.concatenate(
             [self.bounds[:-1], self.bounds[:-1] + 1, self.bounds[1:] - 1]
         )
@@ -66,7 +68,10 @@ class Matcher:
 
     def misfits(self, features: Floats) -> Floats:
         """(frame, place), and a last column of `MOVEMENT`."""
-        return _misfits(features, self._means, self._weights, self._vagueness, self._own_places)
+        # By slopes alone, the vagueness of the edges would be nearly all that a true cycle costs.
+        has_levels = np.isfinite(features[:, : features.shape[1] // 2]).any()
+        vagueness = self._vagueness if has_levels else self._slope_vagueness
+        return _misfits(features, self._means, self._weights, vagueness, self._own_places)
 
     def is_at_home(self, misfits: Floats) -> Flags:
         """Which frames look like the start or the end of a cycle."""

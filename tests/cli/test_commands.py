@@ -168,7 +168,7 @@ def test_a_mistake_in_a_machine_description(cli, press, tmp_path, old, new, mess
     ("name", "old", "new", "message"),
     [
         ("network.torchscript", b"PK", b"XX", "does not match its checksum"),
-        ("manifest.json", b'"format": 1', b'"format": 2', "upgrade Edge Monitor"),
+        ("manifest.json", b'"format": 2', b'"format": 3', "upgrade Edge Monitor"),
     ],
 )
 def test_a_changed_bundle_is_refused(cli, press, tmp_path, name, old, new, message):

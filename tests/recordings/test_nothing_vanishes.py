@@ -168,7 +168,8 @@ def test_train_and_evaluate_say_what_they_leave_out(cli, press, tmp_path):
     (tmp_path / "press.labels.csv").write_text("start,end,seal\n2026-01-01T00:01:00Z,,tight\n")
     bundle = tmp_path / "own.bundle"
     train = ["train", path, "--machine", press / "press.toml", "--out", bundle, "--no-score"]
-    for command in (train, ["evaluate", path, "--model", bundle]):
+    evaluate = ["evaluate", path, "--model", press / "press.bundle", "--out", tmp_path / "report"]
+    for command in (train, evaluate):
         status, _, errors = cli(*command)
         assert status == 0, errors
         assert "left out 2 of 35 cycles as too short" in errors and "after 12 to 17 s" in errors

@@ -43,6 +43,9 @@ WAIT_OF_CYCLE = 0.1
 # The limit lies this far from the usual cost towards that of a machine that stands still.
 LIMIT_SHARE = 0.55
 MOST_USUAL = 0.7  # The usual cost counts as this share of that at most.
+# By slopes alone, the limit is above the usual cost by this share of what standing still adds,
+SLOPE_SHARE = 0.4
+LEAST_OVER_NOISE = 0.7  # provided that it adds this share of the usual cost.
 LEAST_LIMIT = 1e-9
 
 
@@ -211,5 +214,8 @@ def _limit(matcher: Matcher, standing: Floats, usual_cost: float) -> float:
 def _slope_limit(matcher: Matcher, places: Places, levels: list[Floats]) -> float:
     costs = [matcher.match(without_levels(with_slopes(each))).cost for each in levels]
     usual_cost = float(np.median(costs))
-    limit = _limit(matcher, without_levels(_standing(places)), usual_cost)
-    return limit if usual_cost < limit else NO_LIMIT
+    # Most of that is noise, which a machine that stands still has as well.
+    standing = float(matcher.misfits(without_levels(_standing(places)))[0, :MOVEMENT].sum())
+    if standing < LEAST_OVER_NOISE * usual_cost:
+        return NO_LIMIT
+    return usual_cost + SLOPE_SHARE * standing
