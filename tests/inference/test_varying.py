@@ -12,14 +12,19 @@ from support.varying import HZ, LEAD, Shift, between_cycles, describe, trained, 
 
 from edge_monitor.config.bundle import read_bundle, write_bundle
 from edge_monitor.config.machine import Component, State
+from edge_monitor.config.settings import Asset
 from edge_monitor.inference.model import open_model
 from edge_monitor.phases.common_shape import Phases
 from edge_monitor.phases.frames import Signal
 from edge_monitor.phases.pattern import load_patterns
+from edge_monitor.recordings.diagnose import diagnose_recording
+from edge_monitor.simulation.press import FIXED, Press, as_recording
+from edge_monitor.store.recorder import Recorded
 from edge_monitor.training.examples import cut_examples
 from edge_monitor.training.healthy import train_on_healthy
 from edge_monitor.training.plan import Plan
 from edge_monitor.training.train import train
+from edge_monitor.views.web.bands import healthy_bands
 
 MARKED = pytest.mark.parametrize("marked", [True, False], ids=["marks", "none"])
 
@@ -245,3 +250,22 @@ def test_a_forest_learns_a_limit_on_a_peak(tmp_path):
     line = watch(tmp_path, shift, bundle=bundle, signals=signals)
     assert verdicts(line) == ["within", "within", "over", "over", "within", "over"]
     assert bundle.by_mode[0].part("forest0")
+
+
+def test_fixed_cycles_that_were_learnt_with_marks_are_normal_without():
+    press = Press(102, FIXED)  # Its marks fall between the flow meter's samples.
+    bundle = train_on_healthy(as_recording(list(press.run(cycles=60))), press.machine(), 100)
+    later = as_recording(list(press.run(cycles=10)), marked=False)
+    diagnoses = diagnose_recording(later, open_model(bundle), Asset(), "a", later.starts)
+    assert [states(each) for each in diagnoses] == [["normal"]] * 10
+
+
+def test_the_dashboards_band_follows_a_cycle_at_its_own_pace():
+    signals = Shift(101).cycle(recipe=2, pace=1.1, wait=3).signals()
+    streams = {name: np.float32(x).tobytes() for name, x in signals.items()}
+    recorded = Recorded(0.0, len(signals["T"]), 0, True, streams)
+    low, high = healthy_bands(recorded, open_model(trained()).bundle)["X"]
+    middles = (np.arange(len(low)) + 0.5) * len(signals["X"]) / len(low)
+    seen = signals["X"][middles.astype(int)]
+    assert ((seen > low - 3) & (seen < high + 3)).all()
+    assert np.median(high - low) < 5

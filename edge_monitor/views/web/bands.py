@@ -18,10 +18,14 @@ def healthy_bands(recorded: Recorded, bundle: Bundle) -> Arrays:
     if not bundle.manifest.modes:
         return bundle.part("band")
     shaper = Shaper(bundle)
-    blocks = [recorded.streams.get(each.sensor) for each in bundle.manifest.inputs]
-    if not all(blocks) or (shaper.patterns and not recorded.is_cycle):
+    sensors = [each.sensor for each in bundle.manifest.inputs]
+    if not all(map(recorded.streams.get, sensors)) or (shaper.patterns and not recorded.is_cycle):
         return {}
-    streams = [Stream(np.frombuffer(block, np.float32).copy()) for block in blocks if block]
+    streams = []
+    for sensor in sensors:
+        hz, offset = recorded.ticks.get(sensor, (0.0, 0.0))
+        samples = np.frombuffer(recorded.streams[sensor], np.float32).copy()
+        streams.append(Stream(samples, hz=hz, offset=offset))
     window = Window(Span(0.0, recorded.seconds), 0, streams)
     shaped = shaper.shape(window, shaper.read_tags(window))
     if not shaped:
